@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.25)
+project(squall VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+
+add_compile_options(-Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
+                    -Wmissing-prototypes -fstack-protector-strong)
+add_compile_definitions(_GNU_SOURCE SQUALL_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson yaml-0.1 libevent_core)
+pkg_check_modules(KERNEL REQUIRED IMPORTED_TARGET libbpf>=1.0 libnl-route-3.0 libevent_extra)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+
+include(cmake/bpf.cmake)
+
+# Each top folder is one library, which links only what it may use.
+function(squall_part name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+squall_part(common PkgConfig::BASE m)
+squall_part(probes common PkgConfig::CURL)
+squall_part(injector common skeletons PkgConfig::KERNEL)
+squall_part(agent injector)
+squall_part(controller probes injector)
+squall_part(cli controller agent)
+
+add_executable(squall cli/main.c)
+target_link_libraries(squall PRIVATE cli)
+install(TARGETS squall)
+
+include(CTest)
+if(BUILD_TESTING)
+  include(cmake/tests.cmake)
+endif()

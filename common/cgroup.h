@@ -1,0 +1,8 @@
+/* The cgroup v2 hierarchy, wherever it is mounted. */
+#pragma once
+
+#include "common/error.h"
+
+/* A path to its root, which is found through PID 1 when this process has no mount of it, as under
+ * `ip netns exec`. ERROR_REFUSED, with the remedy, if there is none. */
+char *cgroup_root(GError **error);

@@ -1,0 +1,16 @@
+/* Reads YAML, and so JSON, into nodes. */
+#pragma once
+
+#include "common/node.h"
+
+#define DOCUMENT_MAX_BYTES (1024 * 1024)
+#define DOCUMENT_MAX_DEPTH 64
+
+/* Aliases and merge keys are expanded. Repeated keys, a second document and input past the limits
+ * are ERROR_INVALID, as is a file that cannot be read. */
+Node *document_load(const char *path, GError **error);
+Node *document_parse(const char *name, const char *text, size_t length, GError **error);
+
+/* Replaces `${name}` in each scalar value under `node` by that scalar of the map `vars`, which may
+ * be NULL. What is put in is not expanded again. `$${` stands for `${`. */
+bool document_expand(Node *node, const Node *vars, GError **error);

@@ -1,0 +1,39 @@
+/* Limits: a policy file, or an experiment's `limits`. */
+#pragma once
+
+#include "common/target.h"
+
+/* An absent key is 0 or NULL, and limits nothing. */
+typedef struct {
+    char *origin; /* for messages: "/etc/squall/policy.yaml", "the default policy" */
+    Duration max_duration;
+    int64_t max_processes;
+    GArray *faults;  /* char *: allowed kinds, or patterns such as `net.*` */
+    GArray *protect; /* Target; a bare name stands for `{process: NAME}` */
+    json_t *json;    /* what policy_from_json reads */
+} Policy;
+
+extern const Param policy_params[];
+
+/* `flag` if not NULL, else SQUALL_POLICY, else the system's file if it exists, else NULL. */
+const char *policy_path(const char *flag);
+
+/* Reads the file, or nothing if `path` is NULL, and fills absent keys with the safe defaults. */
+Policy *policy_load(const char *path, GError **error);
+
+/* Only the keys that are written: for `limits`. */
+Policy *policy_from_node(const Node *node, const char *origin, GError **error);
+Policy *policy_from_json(const json_t *json, GError **error);
+
+void policy_free(Policy *policy);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
+
+/* Several policies are in force at once, and each must agree, so one can only tighten another.
+ * `policies` holds Policy. A refusal is ERROR_REFUSED, and names the limit, its origin and the
+ * numbers. `target` is checked as far as its text shows; the agent checks what it resolves to. */
+bool policies_admit(const GPtrArray *policies, const char *kind, const Target *target,
+                    Duration duration, GError **error);
+bool policies_admit_victims(const GPtrArray *policies, int64_t victims, GError **error);
+
+/* The tightest value of each key, as text, for a plan. */
+json_t *policies_describe(const GPtrArray *policies);

@@ -1,0 +1,36 @@
+/* What the controller and the agent agree on. docs/protocol.md lists the messages. */
+#pragma once
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/error.h"
+
+#define PROTOCOL_VERSION 1
+
+/* Each side of an open run sends something this often, and gives the other up after the timeout. */
+#define HEARTBEAT_INTERVAL (250 * MILLISECOND)
+#define HEARTBEAT_TIMEOUT (3 * SECOND)
+
+/* How far ahead a fault's deadline stands in the kernel. */
+#define LEASE_LENGTH SECOND
+
+/* SQUALL_STATE_DIR, or /var/lib/squall. */
+const char *state_directory(void);
+
+/* The agent's socket in that folder, whatever the length of its path. Both return a close-on-exec
+ * descriptor, or -1 with errno set. Only the holder of the agent's lock may listen. */
+int agent_socket_connect(const char *directory);
+int agent_socket_listen(const char *directory);
+
+/* A member of a message: "" or 0 if it is absent or of another type. */
+const char *message_text(const json_t *message, const char *key);
+int64_t message_integer(const json_t *message, const char *key);
+bool message_is(const json_t *message, const char *type);
+
+/* A JSON string of any bytes: what is not UTF-8 is replaced. */
+json_t *json_text(const char *text);
+
+/* Puts an error in a message's `error` member, and takes it out. The latter is true if the message
+ * carries none. */
+void message_set_error(json_t *message, const GError *error);
+bool message_check(const json_t *message, GError **error);

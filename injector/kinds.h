@@ -1,0 +1,55 @@
+/* The fault kinds and their parameter tables: all that the controller knows of the injector. */
+#pragma once
+
+#include "common/target.h"
+
+typedef struct FaultMethods FaultMethods;
+
+/* A kind's one descriptor. */
+typedef struct {
+    const char *name;
+    const char *summary;
+    const Param *params; /* fills the settings */
+    size_t settings_size;
+    bool instant; /* it strikes and is over, so it needs no `for` */
+
+    /* Optional: checks what no single row can. `step` is the map, for positions. */
+    bool (*validate)(void *settings, const Node *step, GError **error);
+
+    const FaultMethods *methods;
+} FaultKind;
+
+/* Ends with NULL. */
+extern const FaultKind *const fault_kinds[];
+
+typedef struct {
+    Duration active, idle; /* both 0 for a steady fault */
+} Pulse;
+
+/* One fault, as asked for. */
+typedef struct {
+    const FaultKind *kind;
+    Target target;
+    Duration duration; /* `for`; 0 only if the kind is instant */
+    Pulse pulse;
+    void *settings;
+    json_t *json; /* the keys as written, from which an agent loads the same spec */
+} FaultSpec;
+
+/* The keys that every kind has: `fault`, `target`, `for` and `pulse`. */
+extern const Param fault_spec_params[];
+
+/* ERROR_INVALID, with the nearest name, for an unknown kind. */
+const FaultKind *fault_kind_find(const char *name, GError **error);
+
+/* Loads a map that has a `fault` key. `others`, if not NULL, takes the caller's keys in that map.
+ */
+FaultSpec *fault_spec_load(const Node *step, const Binding *others, GError **error);
+void fault_spec_free(FaultSpec *spec);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FaultSpec, fault_spec_free)
+
+/* The fault in one line, as understood: "net.delay on cgroup shop: delay 300ms, peer :9000". */
+char *fault_spec_describe(const FaultSpec *spec);
+
+/* Whether it takes in the whole host: `everything`, with neither `peer` nor `port`. */
+bool fault_spec_is_sweeping(const FaultSpec *spec);
