@@ -1,6 +1,7 @@
 /* Network namespaces. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "common/cleanup.h"

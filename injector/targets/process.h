@@ -1,6 +1,7 @@
 /* Processes, as /proc shows them. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "common/error.h"
