@@ -1,0 +1,30 @@
+/* An experiment, loaded and checked. docs/experiments.md describes the format. */
+#pragma once
+
+#include "common/params.h"
+
+typedef struct Experiment Experiment;
+
+/* Both members end with NULL, or are NULL. */
+typedef struct {
+    const char *const *overrides; /* "NAME=VALUE", from `--set` */
+
+    /* For `inject -- COMMAND`. The document has one step, a fault, which holds while the command
+     * runs, and which may lack `target` and `for`. */
+    const char *const *command;
+} LoadOptions;
+
+/* Borrows its arguments, and `options` may be NULL. Needs no root and changes nothing. Fails with
+ * ERROR_INVALID. */
+Experiment *experiment_load(const Node *document, const LoadOptions *options, GError **error);
+void experiment_free(Experiment *experiment);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Experiment, experiment_free)
+
+const char *experiment_name(const Experiment *experiment);
+
+/* What is valid but probably not meant: char *, each led by `file:line:column: ` if it has one. */
+const GPtrArray *experiment_warnings(const Experiment *experiment);
+
+/* The top-level keys, and the keys that every step has, for help. */
+extern const Param experiment_params[];
+extern const Param step_params[];

@@ -1,0 +1,80 @@
+/* What a run found. Texts may hold anything that a user or a service wrote: escape them. */
+#pragma once
+
+#include "common/cleanup.h"
+#include "common/units.h"
+#include "controller/verdict.h"
+
+#define RESULT_VERSION 1
+
+typedef enum {
+    STEP_PENDING, /* in a result: it never started */
+    STEP_RUNNING,
+    STEP_DONE,
+    STEP_FAILED,
+    STEP_INTERRUPTED,
+} StepStatus;
+
+/* "skipped", "running", "done", "failed" or "interrupted" */
+const char *step_status_name(StepStatus status);
+
+/* A step, or a rollback step. Those of a `parallel` follow it, one level deeper. */
+typedef struct {
+    char *name;        /* as given, else "step 2" or "step 2.1" */
+    const char *fault; /* the kind, or NULL for another sort of step */
+    char *summary;     /* as understood: "net.delay on cgroup shop: delay 300ms", "wait 5s" */
+    unsigned depth;
+    StepStatus status;
+    Duration started; /* since the start of the run */
+    Duration elapsed;
+
+    /* Of a fault. Its JSON is described in docs/protocol.md, and is NULL until the agent sent it.
+     */
+    uint64_t matched, affected;
+    json_t *plan;
+    json_t *counters; /* has `details` and `notes` */
+} StepResult;
+
+typedef enum { CHECK_HELD, CHECK_BROKEN, CHECK_UNKNOWN } CheckOutcome;
+
+/* One condition, judged. An abort rule is broken if it tripped. */
+typedef struct {
+    char *check;       /* as written */
+    const char *phase; /* "baseline", "step", "recovery" or "abort" */
+    char *step;        /* its name, in the phase "step"; else NULL */
+    CheckOutcome outcome;
+    Unit unit;
+    double value; /* in the unit's base, or NAN. Of sliding windows, the worst */
+    uint64_t samples;
+    char *note; /* why it is unknown, or how requests failed; or NULL */
+} CheckResult;
+
+typedef struct {
+    char *id;   /* NULL if no run began */
+    char *name; /* NULL if the file could not be read */
+    Verdict verdict;
+    char *reason; /* one or more sentences; never NULL */
+    bool dry_run; /* if so, VERDICT_PASSED only means that it was planned: show "planned" */
+    int64_t seed;
+    char *host; /* the agent's, or NULL */
+    Duration elapsed;
+    Duration recovery_time; /* or -1 if it was not measured, or steady state did not return */
+    int command_status;     /* of `-- COMMAND`, 128 + N for signal N; or -1 if it never ran */
+    GArray *steps;          /* StepResult */
+    GArray *rollback;       /* StepResult */
+    GArray *checks;         /* CheckResult */
+    GPtrArray *left;        /* char *: what is still in place */
+    GPtrArray *warnings;    /* char * */
+    json_t *limits;         /* the tightest value of each limit, as text; or NULL */
+} Result;
+
+/* The result of a run that could not begin. `name` may be NULL. */
+Result *result_from_error(const char *name, const GError *error);
+void result_free(Result *result);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Result, result_free)
+
+/* What `--json` prints. */
+json_t *result_to_json(const Result *result);
+
+/* The command's status if that is not 0, else the verdict's. */
+int result_exit_status(const Result *result);

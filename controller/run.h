@@ -1,0 +1,17 @@
+/* Runs an experiment on this host. */
+#pragma once
+
+#include "controller/experiment.h"
+#include "controller/observer.h"
+
+typedef struct {
+    const char *policy; /* the `--policy` flag, or NULL */
+    bool dry_run;
+    bool yes; /* `--yes`: a fault on the whole host needs no abort rule */
+    Observer observer;
+} RunOptions;
+
+/* Returns when the run is over and undone, with a result for every outcome. Starts the agent if
+ * none runs, as a re-execution of this program. Meanwhile SIGINT, SIGTERM and SIGHUP abort the run,
+ * so other threads should block them. SIGPIPE stays ignored afterwards. */
+Result *experiment_run(const Experiment *experiment, const RunOptions *options);

@@ -1,0 +1,90 @@
+/* KPI probes: sources of samples, on a fixed schedule. */
+#pragma once
+
+#include "common/loop.h"
+#include "common/params.h"
+
+typedef struct ProbeMethods ProbeMethods;
+
+/* What a kind's samples can tell, and so which metrics a condition may use. */
+typedef enum {
+    MEASURES_REQUESTS = 1 << 0, /* success, errors, failures, count, rate, inflight and latency */
+    MEASURES_VALUE = 1 << 1,    /* value */
+} ProbeMeasures;
+
+/* A kind's one descriptor. */
+typedef struct {
+    const char *name; /* the key that selects it, which is also a row of `params` */
+    const char *summary;
+    const Param *params; /* fills the settings */
+    size_t settings_size;
+    unsigned measures;
+
+    /* Optional: checks what no single row can. `map` is for positions. */
+    bool (*validate)(void *settings, const Node *map, GError **error);
+
+    const ProbeMethods *methods;
+} ProbeKind;
+
+/* Ends with NULL. */
+extern const ProbeKind *const probe_kinds[];
+
+/* One probe, as asked for. */
+typedef struct {
+    const ProbeKind *kind;
+    double rate;      /* per second, above 0; default 10/s */
+    Duration timeout; /* above 0, from the planned start; default 1s */
+    void *settings;
+} ProbeSpec;
+
+/* The keys that every kind has: `rate` and `timeout`. */
+extern const Param probe_spec_params[];
+
+/* Loads a map that has the key of exactly one kind. Initialises no library and opens nothing. */
+ProbeSpec *probe_spec_load(const Node *map, GError **error);
+void probe_spec_free(ProbeSpec *spec);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProbeSpec, probe_spec_free)
+
+/* The probe in one line, without secrets: "GET http://127.0.0.1:8080/checkout at 200/s". */
+char *probe_spec_describe(const ProbeSpec *spec);
+
+typedef enum {
+    SAMPLE_OK,
+    SAMPLE_FAILED,  /* the service's doing: a wrong answer, a refusal, a timeout */
+    SAMPLE_MISSING, /* no data: Squall ran out of descriptors or time, or a source failed */
+} SampleOutcome;
+
+typedef struct {
+    uint64_t serial; /* as given to on_start */
+    Instant start;   /* planned */
+    Instant end;
+    Duration lag; /* the part of end - start that is Squall's own: how late it really began */
+    SampleOutcome outcome;
+    double value;       /* of a kind that measures one; else NAN */
+    const char *detail; /* unless OK, why, in a few printable words: "status 503". Borrowed */
+} Sample;
+
+/* Each on_start is followed by exactly one on_sample, soon after the timeout at the latest, so a
+ * listener can tell what is outstanding. Serials count up from 0 without a gap, and planned starts
+ * rise with them. Samples end in any order.
+ *
+ * A request whose timeout is mostly spent before it could begin is SAMPLE_MISSING, never failed.
+ * After a long stall, one missing sample may stand for all that were due from its start to its end.
+ *
+ * Both are called from the loop, never from within a function below. Neither may free the probe. */
+typedef struct {
+    void (*on_start)(void *context, uint64_t serial, Instant planned);
+    void (*on_sample)(void *context, const Sample *sample);
+} ProbeHandlers;
+
+typedef struct Probe Probe;
+
+/* Does any slow set-up, and sends nothing. Borrows `spec`. */
+Probe *probe_new(Loop *loop, const ProbeSpec *spec, const ProbeHandlers *handlers, void *context,
+                 GError **error);
+
+/* Request n is planned for `first` + n / rate, whatever is outstanding. Nothing blocks the loop. */
+void probe_start(Probe *probe, Instant first);
+
+/* Drops outstanding requests, and calls no handler. */
+void probe_free(Probe *probe);
