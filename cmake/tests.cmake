@@ -17,5 +17,13 @@ foreach(part common probes injector agent controller cli)
     target_link_libraries(${part}_${name} PRIVATE ${libraries})
     set_target_properties(${part}_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
     add_test(NAME unit/${part}/${name} COMMAND ${part}_${name})
+    string(APPEND programs "unit/${part}/${name} $<TARGET_FILE:${part}_${name}>\n")
   endforeach()
 endforeach()
+
+# tests/run.py runs these itself, to count their cases and to leave no file in the build folder.
+file(GENERATE OUTPUT cmocka-programs.txt CONTENT "${programs}")
+
+# What the linters need before they can read the source.
+add_custom_target(generated)
+add_dependencies(generated skeletons)

@@ -1,0 +1,21 @@
+"""Where the project and its build are."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SQUALL_BUILD_DIR", ROOT / "build"))
+SQUALL = BUILD / "squall"
+
+
+def project_files() -> list[Path]:
+    """Every file that git tracks or would track. It works in an unpacked archive too."""
+    with tempfile.TemporaryDirectory() as empty:
+        subprocess.run(["git", "init", "--quiet", "--bare", empty], check=True)
+        names = subprocess.check_output(
+            ["git", f"--git-dir={empty}", "--work-tree=.", "ls-files", "-z", "--others",
+             "--exclude-standard"], cwd=ROOT, text=True)
+    paths = [ROOT / name for name in names.split("\0")]
+    return [path for path in paths if path.is_file() and not path.is_relative_to(BUILD)]
