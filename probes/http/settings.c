@@ -1,0 +1,141 @@
+#include "probes/http/settings.h"
+
+#include <curl/curl.h>
+#include <string.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
+
+/* What RFC 9110 allows in a method, and in the name of a header. */
+static bool is_token(const char *text)
+{
+    size_t length = strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "!#$%&'*+-.^_`|~");
+    return length > 0 && text[length] == '\0';
+}
+
+static bool is_one_line(const char *text)
+{
+    for (; *text; text++)
+        if (g_ascii_iscntrl(*text) && *text != '\t')
+            return false;
+    return true;
+}
+
+static bool headers_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
+                          GError **error)
+{
+    if (node->kind != NODE_MAP)
+        return node_fail(error, node, "expected a map of headers, such as {Accept: text/html}");
+
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+    *(GPtrArray **)value = lines;
+    PTR_ARRAY_FOREACH (const Node, header, node->children) {
+        const char *name = header->key->text;
+        if (!is_token(name))
+            return node_fail(error, header->key,
+                             "a header's name may hold no space, colon or line break");
+        if (header->kind != NODE_SCALAR || !is_one_line(header->text))
+            return node_fail(error, header, "a header's value must be text with no line break");
+        /* To libcurl `Name:` removes a header, and `Name;` sends it empty. */
+        bool empty = header->text[strspn(header->text, " \t")] == '\0';
+        g_ptr_array_add(lines,
+                        g_strconcat(name, empty ? ";" : ": ", empty ? "" : header->text, NULL));
+    }
+    return true;
+}
+
+static void headers_clear(G_GNUC_UNUSED const Param *param, void *value)
+{
+    g_clear_pointer((GPtrArray **)value, g_ptr_array_unref);
+}
+
+static bool status_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
+                         GError **error)
+{
+    if (node->kind != NODE_SCALAR ||
+        !g_regex_match_simple("^[1-5]([0-9]{2}|xx)\\z", node->text, G_REGEX_CASELESS, 0))
+        return node_fail(error, node,
+                         "expected a status such as 200, a class such as 2xx, or a list such as "
+                         "[2xx, 404]");
+    int number = (int)g_ascii_strtoll(node->text, NULL, 10);
+    *(StatusRange *)value = number < 10 ? (StatusRange){number * 100, number * 100 + 99}
+                                        : (StatusRange){number, number};
+    return true;
+}
+
+static const ParamType param_headers = {"MAP", sizeof(GPtrArray *), headers_parse,
+                                        .clear = headers_clear};
+static const ParamType param_status = {"STATUS", sizeof(StatusRange), .parse = status_parse};
+
+const Param http_params[] = {
+    {"http", &param_text, offsetof(HttpSettings, url), "The URL, http or https",
+     .flags = PARAM_REQUIRED},
+    {"method", &param_text, offsetof(HttpSettings, method),
+     .help = "The method: GET by default, or POST with a body"},
+    {"headers", &param_headers, offsetof(HttpSettings, headers), .help = "Headers to send"},
+    {"body", &param_any_text, offsetof(HttpSettings, body), .help = "The body to send"},
+    {"expect_status", &param_status, offsetof(HttpSettings, expect_status),
+     "The statuses that count as success", .flags = PARAM_LIST, .fallback = "2xx"},
+    {"expect_body", &param_regex, offsetof(HttpSettings, expect_body),
+     .help = "What the first 64 KiB of the reply's body must match"},
+    {"keep_alive", &param_flag, offsetof(HttpSettings, keep_alive),
+     .help = "Reuse connections, rather than open one for each request"},
+    {0},
+};
+
+static bool url_validate(const char *text, const Node *node, GError **error)
+{
+    if (!g_regex_match_simple("^https?://[^/]", text, G_REGEX_CASELESS, 0))
+        return node_fail(error, node, "expected a URL that starts with http:// or https://");
+    g_autoptr(CURLU) url = curl_url();
+    CURLUcode code = curl_url_set(url, CURLUPART_URL, text, 0);
+    if (code == CURLUE_OK)
+        return true;
+    bool spaced = strpbrk(text, " \t\r\n");
+    return node_fail(error, node, "not a valid URL: %s",
+                     spaced ? "it holds a space or a line break" : curl_url_strerror(code));
+}
+
+bool http_settings_validate(void *settings, const Node *map, GError **error)
+{
+    HttpSettings *http = settings;
+    if (!url_validate(http->url, node_get(map, "http"), error))
+        return false;
+
+    if (!http->method)
+        http->method = g_strdup(http->body ? "POST" : "GET");
+    if (!is_token(http->method))
+        return node_fail(error, node_get(map, "method"),
+                         "a method is one word, such as GET, with no space or line break");
+    for (char *letter = http->method; *letter; letter++)
+        *letter = g_ascii_toupper(*letter);
+
+    if (g_str_equal(http->method, "HEAD") && (http->body || http->expect_body))
+        return node_fail(error, node_get(map, http->body ? "body" : "expect_body"),
+                         "HEAD neither sends nor gets a body");
+    return true;
+}
+
+char *http_settings_describe(const void *settings)
+{
+    const HttpSettings *http = settings;
+    g_autoptr(CURLU) url = curl_url();
+    curl_url_set(url, CURLUPART_URL, http->url, 0);
+    const CURLUPart secrets[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY,
+                                 CURLUPART_FRAGMENT};
+    for (size_t i = 0; i < G_N_ELEMENTS(secrets); i++)
+        curl_url_set(url, secrets[i], NULL, 0);
+
+    char *text = NULL;
+    curl_url_get(url, CURLUPART_URL, &text, 0);
+    char *description = g_strconcat(http->method, " ", text, NULL);
+    curl_free(text);
+    return description;
+}
+
+bool http_status_is_expected(const HttpSettings *settings, long status)
+{
+    ARRAY_FOREACH (const StatusRange, range, settings->expect_status)
+        if (status >= range->low && status <= range->high)
+            return true;
+    return false;
+}

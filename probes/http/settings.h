@@ -1,0 +1,27 @@
+/* The keys of the `http` probe. */
+#pragma once
+
+#include "common/params.h"
+
+typedef struct {
+    int low, high; /* inclusive */
+} StatusRange;
+
+typedef struct {
+    char *url;
+    char *method;       /* in capitals; never NULL once validated */
+    GPtrArray *headers; /* char *: lines, as libcurl takes them */
+    char *body;
+    GArray *expect_status; /* StatusRange */
+    GRegex *expect_body;
+    bool keep_alive;
+} HttpSettings;
+
+extern const Param http_params[];
+
+bool http_settings_validate(void *settings, const Node *map, GError **error);
+
+/* The method and the URL, less its user, password and query. */
+char *http_settings_describe(const void *settings);
+
+bool http_status_is_expected(const HttpSettings *settings, long status);

@@ -1,0 +1,32 @@
+/* What a probe kind implements. The scheduler keeps the time: a kind only makes requests. */
+#pragma once
+
+#include "probes/probe.h"
+
+/* Of one probe. Requests that are due beyond this are missing samples. */
+#define PROBE_MAX_OUTSTANDING 16384
+
+typedef struct Request Request;
+
+/* `state` is what `open` returned. Only `open` may block. */
+struct ProbeMethods {
+    /* "GET http://127.0.0.1:8080/checkout", without secrets. */
+    char *(*describe)(const void *settings);
+
+    void *(*open)(Loop *loop, const ProbeSpec *spec, GError **error);
+
+    /* Begins a request, and returns what `cancel` needs. The kind later calls request_finish from
+     * the loop. If Squall itself cannot begin one, returns NULL and sets a static `obstacle`. */
+    void *(*begin)(void *state, Request *request, const char **obstacle);
+
+    /* Ends a request that is outstanding, for which request_finish must then not be called. */
+    void (*cancel)(void *state, void *work);
+
+    /* No request is outstanding. */
+    void (*close)(void *state);
+};
+
+/* Reports the sample and frees the request. Borrows `detail`, which is NULL for SAMPLE_OK. */
+void request_finish(Request *request, SampleOutcome outcome, const char *detail);
+
+extern const ProbeKind probe_http;

@@ -1,0 +1,89 @@
+/* The probe kinds, and how a probe is read from an experiment. */
+#include "common/suggest.h"
+#include "probes/methods.h"
+
+const ProbeKind *const probe_kinds[] = {&probe_http, NULL};
+
+const Param probe_spec_params[] = {
+    {"rate", &param_rate, offsetof(ProbeSpec, rate), "How often a request starts",
+     .flags = PARAM_POSITIVE, .fallback = "10/s", .maximum = 20000},
+    {"timeout", &param_duration, offsetof(ProbeSpec, timeout),
+     "When a request fails, counted from its planned start", .flags = PARAM_POSITIVE,
+     .fallback = "1s", .maximum = 5 * MINUTE},
+    {0},
+};
+
+static bool key_is_known(const char *key)
+{
+    for (const Param *param = probe_spec_params; param->name; param++)
+        if (g_str_equal(param->name, key))
+            return true;
+    for (const ProbeKind *const *kind = probe_kinds; *kind; kind++)
+        for (const Param *param = (*kind)->params; param->name; param++)
+            if (g_str_equal(param->name, key))
+                return true;
+    return false;
+}
+
+/* A key that no table has is probably the kind, misspelt. */
+static void kind_report_absent(const Node *map, GError **error)
+{
+    const char *names[G_N_ELEMENTS(probe_kinds)] = {0};
+    for (size_t i = 0; probe_kinds[i]; i++)
+        names[i] = probe_kinds[i]->name;
+
+    PTR_ARRAY_FOREACH (const Node, child, map->kind == NODE_MAP ? map->children : NULL) {
+        if (key_is_known(child->key->text))
+            continue;
+        g_autofree char *hint = suggest_name(child->key->text, names);
+        node_set_error(error, child->key, "unknown kind of probe '%s'%s", child->key->text, hint);
+        return;
+    }
+    node_set_error(error, map, "a probe is a map that names its kind, such as {http: URL}");
+}
+
+/* The key of a second kind is left for the loader, to which it is unknown. */
+static const ProbeKind *kind_select(const Node *map, GError **error)
+{
+    for (const ProbeKind *const *kind = probe_kinds; *kind; kind++)
+        if (node_get(map, (*kind)->name))
+            return *kind;
+    kind_report_absent(map, error);
+    return NULL;
+}
+
+ProbeSpec *probe_spec_load(const Node *map, GError **error)
+{
+    const ProbeKind *kind = kind_select(map, error);
+    if (!kind)
+        return NULL;
+
+    g_autoptr(ProbeSpec) spec = g_new0(ProbeSpec, 1);
+    spec->kind = kind;
+    spec->settings = g_malloc0(kind->settings_size);
+    const Binding bindings[] = {{kind->params, spec->settings}, {probe_spec_params, spec}};
+    if (!params_load_all(map, bindings, G_N_ELEMENTS(bindings), error))
+        return NULL;
+    if (spec->rate * HOUR * 24 < SECOND) {
+        node_set_error(error, node_get(map, "rate"), "a probe must run at least once a day");
+        return NULL;
+    }
+    if (kind->validate && !kind->validate(spec->settings, map, error))
+        return NULL;
+    return g_steal_pointer(&spec);
+}
+
+void probe_spec_free(ProbeSpec *spec)
+{
+    if (!spec)
+        return;
+    params_clear(spec->kind->params, spec->settings);
+    g_free(spec->settings);
+    g_free(spec);
+}
+
+char *probe_spec_describe(const ProbeSpec *spec)
+{
+    g_autofree char *request = spec->kind->methods->describe(spec->settings);
+    return g_strdup_printf("%s at %s", request, units_format(UNIT_RATE, spec->rate).text);
+}
