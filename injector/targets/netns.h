@@ -7,6 +7,9 @@
 #include "common/cleanup.h"
 #include "common/error.h"
 
+/* Where `ip netns` keeps its names. */
+#define NETNS_DIRECTORY "/run/netns"
+
 /* Counted by reference. Holding one keeps the namespace alive. */
 typedef struct {
     int fd;

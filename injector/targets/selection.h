@@ -6,8 +6,8 @@
 #include "injector/targets/process.h"
 
 typedef struct {
-    /* Process: all that match every key and that no policy protects. Essential ones are included.
-     */
+    /* Process, by rising id: all that match every key and that no policy protects. Essential ones
+     * are included. */
     GArray *processes;
 
     /* Those that match but that a policy protects, and the first such rule, for the refusal. A
@@ -20,6 +20,7 @@ typedef struct {
 
     /* Set by `cgroup`, `unit` and `container`: the innermost of them, by its kernel id. */
     uint64_t cgroup_id;
+    bool by_cgroup; /* whether any of those keys is given, even if it matches nothing now */
 
     /* Whether `pid`, `process`, `args`, `user` or `listens` picks among the processes. */
     bool by_process;
@@ -29,7 +30,8 @@ typedef struct {
     pid_t main_pid;
 
     /* If the target matches nothing, the reason. A namespace needs no process, but a cgroup does.
-     */
+     * Also set if all that it matches is protected. While something that it names does not exist,
+     * `netns` and `cgroup_id` are both unset. */
     char *empty;
 } Selection;
 
@@ -40,7 +42,9 @@ typedef struct Selector Selector;
 Selector *selector_new(const Target *target, const GPtrArray *policies);
 void selector_free(Selector *selector);
 
-/* Fails only if the host cannot be asked. */
+/* Fails if the host cannot be asked, and with ERROR_REFUSED if a name is ambiguous.
+ * New and ended processes show at once. Among many processes, an old one that changes its name,
+ * user or namespace may take a second to show. */
 Selection *selector_resolve(Selector *selector, GError **error);
 
 void selection_free(Selection *selection);

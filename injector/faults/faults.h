@@ -1,0 +1,10 @@
+/* The descriptor of each fault kind. */
+#pragma once
+
+#include "injector/fault.h"
+
+extern const FaultKind net_delay_kind;
+extern const FaultKind net_loss_kind;
+extern const FaultKind net_partition_kind;
+extern const FaultKind net_refuse_kind;
+extern const FaultKind process_kill_kind;

@@ -1,0 +1,48 @@
+#include "injector/injector.h"
+
+#include "common/protocol.h"
+#include "injector/fault.h"
+
+Injector *injector_new(Journal *journal)
+{
+    Injector *injector = g_new0(Injector, 1);
+    injector->journal = journal;
+    return injector;
+}
+
+void injector_warm(G_GNUC_UNUSED Injector *injector)
+{
+}
+
+void injector_rest(G_GNUC_UNUSED Injector *injector)
+{
+}
+
+static json_t *kind_examine(Injector *injector, const FaultKind *kind)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *means = kind->methods->examine(injector, kind, &error);
+    return json_pack("{ss sb so}", "fault", kind->name, "supported", means != NULL,
+                     means ? "means" : "missing", json_text(means ? means : error->message));
+}
+
+json_t *injector_examine(Injector *injector)
+{
+    json_t *findings = json_array();
+    for (const FaultKind *const *kind = fault_kinds; *kind; kind++)
+        json_array_append_new(findings, kind_examine(injector, *kind));
+    return findings;
+}
+
+json_t *injector_recover(Journal *journal)
+{
+    return journal_replay(journal, (const JournalKind *[]){NULL});
+}
+
+void injector_free(Injector *injector)
+{
+    if (!injector)
+        return;
+    injector_rest(injector);
+    g_free(injector);
+}

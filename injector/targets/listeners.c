@@ -1,0 +1,148 @@
+#include "injector/targets/listeners.h"
+
+#include <linux/inet_diag.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <netlink/msg.h>
+#include <netlink/netlink.h>
+
+#include "injector/targets/census.h"
+#include "injector/targets/netns.h"
+
+struct Listeners {
+    uint16_t port;
+    GHashTable *sockets; /* a set of inodes */
+    bool grown;          /* the last look-up found a socket that the one before did not */
+    Census *census;
+};
+
+typedef struct {
+    Listeners *listeners;
+    GHashTable *sockets;
+} Lookup;
+
+typedef struct {
+    GHashTable *sockets;
+    bool held;
+} Holding;
+
+static bool holding_check(void *context, G_GNUC_UNUSED int fd, ino_t inode)
+{
+    Holding *holding = context;
+    holding->held = g_hash_table_contains(holding->sockets, GSIZE_TO_POINTER(inode));
+    return !holding->held;
+}
+
+static bool pid_holds_listener(void *listeners, pid_t pid)
+{
+    Holding holding = {((Listeners *)listeners)->sockets, false};
+    process_visit_sockets(&(Process){.pid = pid}, holding_check, &holding);
+    return holding.held;
+}
+
+/* Reading every descriptor is slow, and an old process is seldom handed an old listener. */
+static const CensusRules holder_rules = {pid_holds_listener, 10 * SECOND, 0};
+
+Listeners *listeners_new(uint16_t port)
+{
+    Listeners *listeners = g_new0(Listeners, 1);
+    listeners->port = port;
+    listeners->sockets = g_hash_table_new(NULL, NULL);
+    listeners->census = census_new(&holder_rules, listeners);
+    return listeners;
+}
+
+void listeners_free(Listeners *listeners)
+{
+    if (!listeners)
+        return;
+    g_hash_table_unref(listeners->sockets);
+    census_free(listeners->census);
+    g_free(listeners);
+}
+
+static int lookup_add_socket(struct nl_msg *message, void *context)
+{
+    Lookup *lookup = context;
+    const struct inet_diag_msg *found = nlmsg_data(nlmsg_hdr(message));
+    void *inode = GSIZE_TO_POINTER(found->idiag_inode);
+    if (ntohs(found->id.idiag_sport) != lookup->listeners->port)
+        return NL_OK;
+    g_hash_table_add(lookup->sockets, inode);
+    if (!g_hash_table_contains(lookup->listeners->sockets, inode))
+        lookup->listeners->grown = true;
+    return NL_OK;
+}
+
+static int lookup_ask(const Lookup *lookup, struct nl_sock *netlink, int family, int protocol)
+{
+    struct inet_diag_req_v2 request = {
+        .sdiag_family = (uint8_t)family,
+        .sdiag_protocol = (uint8_t)protocol,
+        .idiag_states = 1U << (protocol == IPPROTO_TCP ? TCP_LISTEN : TCP_CLOSE),
+        .id.idiag_sport = htons(lookup->listeners->port),
+    };
+    int status = nl_send_simple(netlink, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, &request, sizeof request);
+    return status < 0 ? status : nl_recvmsgs_default(netlink);
+}
+
+static bool lookup_here(void *context, GError **error)
+{
+    static const int asked[][2] = {{AF_INET, IPPROTO_TCP},
+                                   {AF_INET6, IPPROTO_TCP},
+                                   {AF_INET, IPPROTO_UDP},
+                                   {AF_INET6, IPPROTO_UDP}};
+    struct nl_sock *netlink = nl_socket_alloc();
+    int status = netlink ? nl_connect(netlink, NETLINK_SOCK_DIAG) : -NLE_NOMEM;
+    if (status >= 0)
+        status =
+            nl_socket_modify_cb(netlink, NL_CB_VALID, NL_CB_CUSTOM, lookup_add_socket, context);
+    for (size_t i = 0; status >= 0 && i < G_N_ELEMENTS(asked); i++)
+        status = lookup_ask(context, netlink, asked[i][0], asked[i][1]);
+    nl_socket_free(netlink);
+    return status >= 0 ||
+           raise_error(error, ERROR_FAILED, "cannot list sockets: %s", nl_geterror(status));
+}
+
+/* A process that has just ended is no failure: another may lead to its namespace. */
+static bool lookup_beside(Lookup *lookup, pid_t pid, GHashTable *seen, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Netns) netns = netns_of_process(pid, &failure);
+    if (!netns) {
+        Process process;
+        return (pid && (error_code(failure) == ERROR_REFUSED || !process_read(pid, &process))) ||
+               raise_error(error, ERROR_FAILED, "%s", failure->message);
+    }
+    g_hash_table_add(seen, GSIZE_TO_POINTER(netns->inode));
+    return netns_enter(netns, lookup_here, lookup, error);
+}
+
+static bool listeners_look_up(Listeners *listeners, const GArray *located, GError **error)
+{
+    g_autoptr(GHashTable) sockets = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    Lookup lookup = {listeners, sockets};
+    listeners->grown = false;
+    if (!located && !lookup_beside(&lookup, 0, seen, error))
+        return false;
+    ARRAY_FOREACH (const Process, process, located)
+        if (!g_hash_table_contains(seen, GSIZE_TO_POINTER(process->netns)) &&
+            !lookup_beside(&lookup, process->pid, seen, error))
+            return false;
+    if (listeners->grown || g_hash_table_size(sockets) != g_hash_table_size(listeners->sockets))
+        census_forget(listeners->census);
+    g_hash_table_unref(listeners->sockets);
+    listeners->sockets = g_steal_pointer(&sockets);
+    return true;
+}
+
+GArray *listeners_find(Listeners *listeners, GArray *among, const GArray *located, GError **error)
+{
+    if (!listeners_look_up(listeners, located, error))
+        return NULL;
+    if (!g_hash_table_size(listeners->sockets))
+        return g_array_new(false, false, sizeof(Process));
+    return census_take(listeners->census, among, error);
+}
