@@ -1,4 +1,4 @@
-/* The protocol's framing: one JSON object a line, over any stream. See docs/protocol.md. */
+/* The protocol's framing: one JSON object a line, over any stream socket. See docs/protocol.md. */
 #pragma once
 
 #include "common/error.h"

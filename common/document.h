@@ -6,11 +6,17 @@
 #define DOCUMENT_MAX_BYTES (1024 * 1024)
 #define DOCUMENT_MAX_DEPTH 64
 
+/* What aliases, and again variables, may add to a document. */
+#define DOCUMENT_MAX_ADDED_NODES 200000
+#define DOCUMENT_MAX_ADDED_BYTES (4 * 1024 * 1024)
+
 /* Aliases and merge keys are expanded. Repeated keys, a second document and input past the limits
- * are ERROR_INVALID, as is a file that cannot be read. */
+ * are ERROR_INVALID, as is a file that cannot be read. A file with no content is an empty scalar.
+ * Scalars have no types: `null` and `007` stay as they were written. */
 Node *document_load(const char *path, GError **error);
 Node *document_parse(const char *name, const char *text, size_t length, GError **error);
 
 /* Replaces `${name}` in each scalar value under `node` by that scalar of the map `vars`, which may
- * be NULL. What is put in is not expanded again. `$${` stands for `${`. */
+ * be NULL. What is put in is not expanded again. `$${` stands for `${`. If `vars` is itself
+ * under `node`, it is left alone. */
 bool document_expand(Node *node, const Node *vars, GError **error);

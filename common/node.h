@@ -4,10 +4,13 @@
 
 #include "common/cleanup.h"
 #include "common/error.h"
+#include "common/source.h"
+
+/* The end of a message about a value that YAML took for something else. */
+#define NODE_QUOTE_HINT "YAML needs quotes around a value that holds ${ or starts with [, : or *"
 
 typedef enum { NODE_SCALAR, NODE_LIST, NODE_MAP } NodeKind;
 
-typedef struct Source Source;
 typedef struct Node Node;
 
 struct Node {
@@ -29,6 +32,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Node, node_free)
 /* Both take ownership of `child`. node_set replaces an entry of the same key. */
 void node_append(Node *list, Node *child);
 void node_set(Node *map, const char *key, Node *child);
+
+/* Takes ownership of both, and searches nothing: the key must be new to the map. */
+void node_add(Node *map, Node *key, Node *child);
+
+/* True for NULL, and for a key that was given no value. */
+bool node_is_empty(const Node *node);
+
+/* The text of a scalar. For a list or a map: NULL, and an error as from node_fail. */
+const char *node_scalar(const Node *node, GError **error);
 
 /* NULL if there is no such key, or `map` is NULL or not a map. */
 Node *node_get(const Node *map, const char *key);

@@ -64,6 +64,9 @@ extern const ParamType param_node;      /* Node *: a copy, for the owner to read
 extern const ParamType param_struct;    /* a nested map, loaded in place by `table`; not a list */
 extern const ParamType param_include;   /* the keys of `table`, beside these; needs no name */
 
+/* How the loader reads a row with PARAM_RAMP, whose own type gives the unit. */
+extern const ParamType param_ramp;
+
 /* A table and the zeroed object that it fills. */
 typedef struct {
     const Param *table;
@@ -83,3 +86,6 @@ GPtrArray *params_list(const Param *table);
 
 /* A JSON object that maps each key that has a value to its text, as understood. */
 json_t *params_describe(const Param *table, const void *object);
+
+/* The same in one line: "delay 300ms, peer :9000". */
+char *params_summarize(const Param *table, const void *object);

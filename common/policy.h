@@ -11,11 +11,13 @@ typedef struct {
     GArray *faults;  /* char *: allowed kinds, or patterns such as `net.*` */
     GArray *protect; /* Target; a bare name stands for `{process: NAME}` */
     json_t *json;    /* what policy_from_json reads */
+    Node *node;      /* the keys as written, for positions */
 } Policy;
 
 extern const Param policy_params[];
 
-/* `flag` if not NULL, else SQUALL_POLICY, else the system's file if it exists, else NULL. */
+/* `flag` if not NULL, else SQUALL_POLICY, else the system's file if it exists, else NULL. The
+ * path is absolute, so that it holds in a child with another working directory. */
 const char *policy_path(const char *flag);
 
 /* Reads the file, or nothing if `path` is NULL, and fills absent keys with the safe defaults. */
@@ -24,6 +26,10 @@ Policy *policy_load(const char *path, GError **error);
 /* Only the keys that are written: for `limits`. */
 Policy *policy_from_node(const Node *node, const char *origin, GError **error);
 Policy *policy_from_json(const json_t *json, GError **error);
+
+/* ERROR_INVALID, with the position and the nearest name, for an entry of `faults` that matches none
+ * of `kinds`, which ends with NULL. */
+bool policy_check_faults(const Policy *policy, const char *const *kinds, GError **error);
 
 void policy_free(Policy *policy);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)

@@ -14,13 +14,14 @@
 /* How far ahead a fault's deadline stands in the kernel. */
 #define LEASE_LENGTH SECOND
 
-/* SQUALL_STATE_DIR, or /var/lib/squall. */
+/* SQUALL_STATE_DIR, or /var/lib/squall, as an absolute path. */
 const char *state_directory(void);
 
 /* The agent's socket in that folder, whatever the length of its path. Both return a close-on-exec
  * descriptor, or -1 with errno set. Only the holder of the agent's lock may listen. */
 int agent_socket_connect(const char *directory);
 int agent_socket_listen(const char *directory);
+void agent_socket_remove(const char *directory);
 
 /* A member of a message: "" or 0 if it is absent or of another type. */
 const char *message_text(const json_t *message, const char *key);

@@ -14,7 +14,8 @@ typedef enum {
     UNIT_SIZE,      /* bytes */
 } Unit;
 
-/* Fails with ERROR_INVALID and the spellings that would work. */
+/* Fails with ERROR_INVALID and the spellings that would work. Only UNIT_NUMBER may be negative.
+ * Durations and sizes come out whole. */
 bool units_parse(Unit unit, const char *text, double *value, GError **error);
 
 /* Returned by value, so that `units_format(UNIT_SHARE, x).text` needs no freeing. */
@@ -24,6 +25,9 @@ typedef struct {
 
 /* For people: rounded to about three digits, in a spelling that units_parse accepts. */
 UnitText units_format(Unit unit, double value);
+
+/* The same with every digit, to echo a setting or a limit. */
+UnitText units_format_exact(Unit unit, double value);
 
 static inline UnitText duration_format(Duration duration)
 {
