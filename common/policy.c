@@ -103,6 +103,16 @@ void policy_free(Policy *policy)
     g_free(policy);
 }
 
+static void policy_destroy(void *policy)
+{
+    policy_free(policy);
+}
+
+GPtrArray *policies_new(void)
+{
+    return g_ptr_array_new_with_free_func(policy_destroy);
+}
+
 static bool check_pattern(const Node *pattern, const char *const *kinds, GError **error)
 {
     for (const char *const *kind = kinds; *kind; kind++)

@@ -34,6 +34,9 @@ bool policy_check_faults(const Policy *policy, const char *const *kinds, GError 
 void policy_free(Policy *policy);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
 
+/* An empty array that owns the Policy objects added to it. */
+GPtrArray *policies_new(void);
+
 /* Several policies are in force at once, and each must agree, so one can only tighten another.
  * `policies` holds Policy. A refusal is ERROR_REFUSED, and names the limit, its origin and the
  * numbers. `target` is checked as far as its text shows; the agent checks what it resolves to. */
