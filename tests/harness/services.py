@@ -1,0 +1,54 @@
+"""Debian's nginx and HAProxy, each as one process that writes only inside the sandbox."""
+
+import subprocess
+from pathlib import Path
+
+from tests.harness.network import End
+from tests.harness.sandbox import Sandbox
+from tests.harness.timing import eventually
+from tests.harness.traffic import Address, dial
+
+NGINX = """
+daemon off;
+master_process off;
+pid nginx.pid;
+worker_rlimit_nofile 16384;
+events { worker_connections 16000; }
+http {
+    access_log off;
+    keepalive_requests 100000000;
+    client_body_temp_path body;
+    fastcgi_temp_path fastcgi;
+    proxy_temp_path proxy;
+    scgi_temp_path scgi;
+    uwsgi_temp_path uwsgi;
+    server {
+        listen 80 backlog=4096;
+        listen [::]:80 backlog=4096;
+        return 200 "ready\\n";
+    }
+}
+"""
+
+
+def await_service(address: Address) -> None:
+    eventually(f"{address} to listen", lambda: dial(address) == "connected")
+
+
+def start_nginx(box: Sandbox, cgroup: str, end: End) -> "subprocess.Popen[str]":
+    """On port 80 of that end's namespace."""
+    folder = box.folder / f"nginx-{end.netns.name}"
+    folder.mkdir(exist_ok=True)
+    configuration = box.write("nginx.conf", NGINX)
+    nginx = box.spawn(["nginx", "-e", "stderr", "-p", folder, "-c", configuration], cgroup,
+                      end.netns)
+    await_service(Address(end.ipv4, 80))
+    return nginx
+
+
+def start_haproxy(box: Sandbox, cgroup: str, configuration: Path,
+                  address: Address) -> "subprocess.Popen[str]":
+    """`address` is where the configuration has it listen."""
+    haproxy = box.spawn(["haproxy", "-db", "-n", "2000", "-f", configuration], cgroup)
+    await_service(address)
+    return haproxy
