@@ -1,0 +1,102 @@
+#include "cli/command.h"
+
+#include "cli/help.h"
+#include "cli/output.h"
+#include "common/suggest.h"
+#include "controller/verdict.h"
+
+const Command *const commands[] = {
+    &command_run,    &command_inject, &command_check,  &command_status,
+    &command_stop,   &command_halt,   &command_resume, &command_recover,
+    &command_doctor, &command_agent,  &command_warden, NULL,
+};
+
+static const Command *command_find(const char *name, GError **error)
+{
+    const char *names[G_N_ELEMENTS(commands) + 2] = {"--help", "--version"};
+    size_t count = 2;
+    for (const Command *const *command = commands; *command; command++) {
+        if (g_str_equal((*command)->name, name))
+            return *command;
+        if ((*command)->summary)
+            names[count++] = (*command)->name;
+    }
+    bool is_flag = *name == '-';
+    if (is_flag)
+        names[2] = NULL;
+    g_autofree char *hint = suggest_name(name, is_flag ? names : names + 2);
+    g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "unknown %s '%s'%s%s",
+                is_flag ? "flag" : "command", name, is_flag ? " before the command" : "", hint);
+    return NULL;
+}
+
+static void invocation_clear(Invocation *invocation)
+{
+    params_clear(invocation->command->flags, &invocation->options);
+    g_ptr_array_unref(invocation->operands);
+    g_array_unref(invocation->flags);
+    node_free(invocation->extra);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Invocation, invocation_clear)
+
+static bool invocation_take_operands(Invocation *invocation, GError **error)
+{
+    const Command *command = invocation->command;
+    GPtrArray *operands = invocation->operands;
+    char *const *rest = words_after_separator(invocation->words);
+    if (command->runs_program) {
+        if (rest && !*rest)
+            return raise_error(error, ERROR_INVALID, "`--` must be followed by a command");
+        invocation->program = g_steal_pointer(&rest);
+    }
+    for (; rest && *rest; rest++)
+        g_ptr_array_add(operands, *rest);
+
+    if (operands->len < command->min_operands)
+        return raise_error(error, ERROR_INVALID, "%s needs %s; see `squall %s --help`",
+                           command->name, command->operands, command->name);
+    if (operands->len > command->max_operands)
+        return raise_error(error, ERROR_INVALID, "unexpected argument '%s'; see `squall %s --help`",
+                           (char *)operands->pdata[command->max_operands], command->name);
+    return true;
+}
+
+static int command_invoke(const Command *command, char *const *words, bool json, bool help)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Node) values = node_new_map();
+    g_auto(Invocation) invocation = {command, words, flags_new(), node_new_map(),
+                                     .operands = g_ptr_array_new()};
+    if (command->add_flags && !command->add_flags(&invocation, &error))
+        return output_failure(error, json);
+    flags_add_table(invocation.flags, "Options", command->flags, values, NULL);
+    if (help)
+        return help_print_command(&invocation);
+
+    if (!flags_parse(invocation.flags, words, invocation.operands, &error) ||
+        !invocation_take_operands(&invocation, &error) ||
+        !params_load(values, command->flags, &invocation.options, &error))
+        return output_failure(error, json);
+    return command->main(&invocation);
+}
+
+static bool word_asks_help(const char *word)
+{
+    return g_str_equal(word, "--help") || g_str_equal(word, "-h") || g_str_equal(word, "help");
+}
+
+int command_dispatch(char *const *words)
+{
+    bool json = words_contain(words, "--json") || words_contain(words, "--json=true");
+    bool help = words_contain(words, "--help") || words_contain(words, "-h");
+    for (; *words && word_asks_help(*words); words++)
+        help = true;
+    if (!*words)
+        return help_print_overview(help);
+    if (g_str_equal(*words, "--version"))
+        return output_text("squall " SQUALL_VERSION "\n", VERDICT_PASSED);
+
+    g_autoptr(GError) error = NULL;
+    const Command *command = command_find(*words, &error);
+    return command ? command_invoke(command, words + 1, json, help) : output_failure(error, json);
+}

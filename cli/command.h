@@ -1,0 +1,79 @@
+/* What a command implements. One descriptor drives its parsing and its help. */
+#pragma once
+
+#include "cli/flags.h"
+#include "cli/terminal/page.h"
+
+/* The values of all commands' own flags. */
+typedef struct {
+    bool json, dry_run, yes, detach, on_demand;
+    int64_t announce_fd;
+    char *policy, *settle;
+    GArray *set; /* char * */
+} Options;
+
+/* Rows that several commands' tables have. */
+#define FLAG_JSON                                                                                  \
+    {                                                                                              \
+        "json", &param_flag, offsetof(Options, json), .help = "Print one JSON object"              \
+    }
+#define FLAG_POLICY                                                                                \
+    {                                                                                              \
+        "policy", &param_text, offsetof(Options, policy),                                          \
+            .help = "The policy file, in place of $SQUALL_POLICY or /etc/squall/policy.yaml"       \
+    }
+#define FLAG_SET                                                                                   \
+    {                                                                                              \
+        "set", &param_text, offsetof(Options, set), "Set a variable of the file, as NAME=VALUE",   \
+            .flags = PARAM_LIST                                                                    \
+    }
+#define FLAG_DRY_RUN                                                                               \
+    {                                                                                              \
+        "dry_run", &param_flag, offsetof(Options, dry_run),                                        \
+            .help = "Show the resolved targets and the limits, and change nothing"                 \
+    }
+#define FLAG_YES                                                                                   \
+    {                                                                                              \
+        "yes", &param_flag, offsetof(Options, yes),                                                \
+            .help = "Allow a fault on the whole host with no abort rule"                           \
+    }
+
+typedef struct Command Command;
+
+typedef struct {
+    const Command *command;
+    char *const *words; /* all that follow the command's name */
+    GArray *flags;      /* Flag */
+    Node *extra;        /* a map, for the values of the flags that `add_flags` added */
+    Options options;
+    GPtrArray *operands;  /* char * */
+    char *const *program; /* what follows `--`, for a command that runs it; or NULL */
+} Invocation;
+
+struct Command {
+    const char *name;
+    const char *operands; /* for help: "FILE..." */
+    unsigned min_operands, max_operands;
+    bool runs_program;
+    const char *summary; /* NULL hides the command */
+    const char *details;
+    const Param *flags; /* fills Options */
+
+    /* Optional: adds the flags that depend on the words. */
+    bool (*add_flags)(Invocation *invocation, GError **error);
+
+    /* Optional: adds to the help, before the flags. */
+    void (*add_help)(const Invocation *invocation, Page *page);
+
+    /* Returns the exit status. */
+    int (*main)(const Invocation *invocation);
+};
+
+extern const Command command_run, command_inject, command_check, command_status, command_stop,
+    command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden;
+
+/* Ends with NULL. */
+extern const Command *const commands[];
+
+/* Runs the command that `words`, the program's arguments, name. Returns the exit status. */
+int command_dispatch(char *const *words);

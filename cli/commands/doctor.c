@@ -1,0 +1,65 @@
+#include "cli/output.h"
+#include "cli/reply.h"
+#include "cli/terminal/verdict.h"
+#include "common/protocol.h"
+#include "controller/host.h"
+#include "injector/kinds.h"
+
+static void doctor_draw(G_GNUC_UNUSED const Invocation *invocation, const json_t *reply, Page *page)
+{
+    const json_t *faults = json_object_get(reply, "faults"), *fault = NULL;
+    size_t index = 0;
+    int width = 0;
+    json_array_foreach (faults, index, fault)
+        width = MAX(width, page_measure(page, message_text(fault, "fault")));
+
+    page_heading(page, TONE_STRONG, "Faults");
+    const char *previous = "";
+    json_array_foreach (faults, index, fault) {
+        bool supported = json_is_true(json_object_get(fault, "supported"));
+        const char *missing = message_text(fault, "missing");
+        page_pad(page, 2);
+        page_mark(page, supported ? MARK_GOOD : MARK_BAD);
+        page_add(page, TONE_PLAIN, "%s", message_text(fault, "fault"));
+        page_cell(page, width + 6);
+        if (supported)
+            page_paragraph(page, TONE_FAINT, "%s", message_text(fault, "means"));
+        else
+            page_paragraph(page, TONE_PLAIN, "unavailable: %s",
+                           g_str_equal(missing, previous) ? "as above" : missing);
+        previous = missing;
+    }
+    limits_draw(json_object_get(reply, "limits"), page);
+}
+
+/* With no agent to be had, every kind lacks the same thing. */
+static json_t *reply_without_agent(const GError *refusal)
+{
+    json_t *faults = json_array();
+    for (const FaultKind *const *kind = fault_kinds; *kind; kind++)
+        json_array_append_new(faults,
+                              json_pack("{s:s, s:b, s:o}", "fault", (*kind)->name, "supported",
+                                        false, "missing", json_text(refusal->message)));
+    return json_pack("{s:o}", "faults", faults);
+}
+
+static int doctor_main(const Invocation *invocation)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) reply = host_request(invocation->options.policy, "doctor", NULL, &error);
+    if (!reply && error_code(error) == ERROR_REFUSED)
+        reply = reply_without_agent(error);
+    if (!reply)
+        return output_failure(error, invocation->options.json);
+    return reply_print(invocation, reply, doctor_draw);
+}
+
+const Command command_doctor = {
+    .name = "doctor",
+    .summary = "Show which faults this host supports",
+    .details =
+        "Tries what each kind of fault needs, and says by which means it works here, or what "
+        "is missing. Also shows the limits of the host's policy.",
+    .flags = reply_flags,
+    .main = doctor_main,
+};

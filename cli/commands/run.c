@@ -1,0 +1,25 @@
+#include "cli/output.h"
+#include "cli/perform.h"
+
+static int run_main(const Invocation *invocation)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Experiment) experiment =
+        experiment_read(invocation->operands->pdata[0], &invocation->options, &error);
+    if (!experiment)
+        return output_failure(error, invocation->options.json);
+    return experiment_perform(experiment, invocation);
+}
+
+const Command command_run = {
+    .name = "run",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Run an experiment file, and give a verdict",
+    .details =
+        "Runs an experiment: measures the baseline, takes the steps, undoes every fault, waits "
+        "for recovery, and gives a verdict. Ctrl-C aborts it and undoes the faults.",
+    .flags = (const Param[]){FLAG_SET, FLAG_DRY_RUN, FLAG_YES, FLAG_JSON, FLAG_POLICY, {0}},
+    .main = run_main,
+};

@@ -1,0 +1,14 @@
+/* What `run`, `inject` and `check` share: loading an experiment, and running it in view. */
+#pragma once
+
+#include "cli/command.h"
+#include "controller/run.h"
+
+/* Reads the file, with the variables of `--set`. */
+Experiment *experiment_read(const char *path, const Options *options, GError **error);
+
+/* Runs it as the flags ask. */
+Result *experiment_observe(const Experiment *experiment, const Options *options, Observer observer);
+
+/* Runs it with progress on stderr, prints the result, and returns the exit status. */
+int experiment_perform(const Experiment *experiment, const Invocation *invocation);

@@ -1,0 +1,61 @@
+#include "cli/reply.h"
+
+#include "cli/output.h"
+#include "cli/terminal/verdict.h"
+#include "common/protocol.h"
+#include "controller/host.h"
+
+const Param reply_flags[] = {FLAG_JSON, FLAG_POLICY, {0}};
+
+bool reply_is_clean(const json_t *reply)
+{
+    return json_array_size(json_object_get(reply, "left")) == 0;
+}
+
+static int reply_print_json(json_t *reply, int status)
+{
+    g_autoptr(json_t) object = json_pack("{s:i}", "version", RESULT_VERSION);
+    if (status != VERDICT_PASSED) {
+        json_object_set_new(object, "verdict", json_string(verdict_name(status)));
+        json_object_set_new(object, "reason", json_string("Something is still in place."));
+    }
+    json_object_update(object, reply);
+    json_object_del(object, "type");
+    json_object_del(object, "id");
+    return output_json(object, status);
+}
+
+int reply_print(const Invocation *invocation, json_t *reply, ReplyDraw *draw)
+{
+    int status = reply_is_clean(reply) ? VERDICT_PASSED : VERDICT_ERROR;
+    if (invocation->options.json)
+        return reply_print_json(reply, status);
+    g_autoptr(Page) page = page_new(style_detect(STDOUT_FILENO));
+    draw(invocation, reply, page);
+    left_draw(json_object_get(reply, "left"), page);
+    return output_text(page->text->str, status);
+}
+
+int reply_request(const Invocation *invocation, const char *run, ReplyDraw *draw)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) reply =
+        host_request(invocation->options.policy, invocation->command->name, run, &error);
+    if (!reply)
+        return output_failure(error, invocation->options.json);
+    return reply_print(invocation, reply, draw);
+}
+
+void owed_draw(const json_t *reply, Page *page)
+{
+    size_t index = 0;
+    const json_t *debt = NULL;
+    json_array_foreach (json_object_get(reply, "owed"), index, debt) {
+        const char *run = message_text(debt, "run");
+        g_autofree char *title =
+            g_strdup_printf("Rollback owed by run %s (%s)", run, message_text(debt, "name"));
+        page_heading(page, TONE_WARN, title);
+        sentences_draw(json_object_get(debt, "rollback"), 2, TONE_PLAIN, page);
+        page_paragraph(page, TONE_FAINT, "Do this by hand, then: squall recover --settle %s", run);
+    }
+}

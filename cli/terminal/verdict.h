@@ -1,0 +1,21 @@
+/* A run's result, for people. */
+#pragma once
+
+#include "cli/terminal/page.h"
+#include "controller/result.h"
+
+void verdict_draw(const Result *result, Page *page);
+
+/* The list of what should have been undone, if there is any. `left` is an array of sentences. */
+void left_draw(const json_t *left, Page *page);
+
+/* One indented line for each string of an array, which may be NULL. */
+void sentences_draw(const json_t *sentences, int column, Tone tone, Page *page);
+
+/* "max_duration 15m, max_processes 10", under a heading. */
+void limits_draw(json_t *limits, Page *page);
+
+Mark step_mark(const StepResult *step);
+
+/* "1 hit", "1204 hits" */
+UnitText hits_format(uint64_t affected);
