@@ -15,27 +15,27 @@ typedef struct {
 /* Rows that several commands' tables have. */
 #define FLAG_JSON                                                                                  \
     {                                                                                              \
-        "json", &param_flag, offsetof(Options, json), .help = "Print one JSON object"              \
+        "json", &param_flag, offsetof(Options, json), .help = "print one JSON object"              \
     }
 #define FLAG_POLICY                                                                                \
     {                                                                                              \
         "policy", &param_text, offsetof(Options, policy),                                          \
-            .help = "The policy file, in place of $SQUALL_POLICY or /etc/squall/policy.yaml"       \
+            .help = "the policy file, in place of $SQUALL_POLICY or /etc/squall/policy.yaml"       \
     }
 #define FLAG_SET                                                                                   \
     {                                                                                              \
-        "set", &param_text, offsetof(Options, set), "Set a variable of the file, as NAME=VALUE",   \
+        "set", &param_text, offsetof(Options, set), "set a variable of the file, as NAME=VALUE",   \
             .flags = PARAM_LIST                                                                    \
     }
 #define FLAG_DRY_RUN                                                                               \
     {                                                                                              \
         "dry_run", &param_flag, offsetof(Options, dry_run),                                        \
-            .help = "Show the resolved targets and the limits, and change nothing"                 \
+            .help = "show the resolved targets and the limits, and change nothing"                 \
     }
 #define FLAG_YES                                                                                   \
     {                                                                                              \
         "yes", &param_flag, offsetof(Options, yes),                                                \
-            .help = "Allow a fault on the whole host with no abort rule"                           \
+            .help = "allow a fault on the whole host with no abort rule"                           \
     }
 
 typedef struct Command Command;

@@ -75,7 +75,7 @@ static bool flag_check(const Flag *flag, const char *text, GError **error)
     Param table[2] = {*flag->param};
     table[0].name = flag->name;
     table[0].offset = 0;
-    g_autofree void *field = g_malloc0(MAX(table[0].type->size, sizeof(Ramp)));
+    g_autofree void *field = g_malloc0(MAX(flag->param->type->size, sizeof(Ramp)));
     g_autoptr(Node) map = node_new_map();
     node_set(map, flag->name, node_new_scalar(text));
     bool valid = params_load(map, table, field, error);

@@ -32,8 +32,8 @@ int help_print_overview(bool asked)
         if ((*command)->summary)
             help_add_row(page, (*command)->name, 9, (*command)->summary);
     page_heading(page, TONE_STRONG, "Options");
-    help_add_row(page, "--help", 9, "Show this, or after a command, that command's flags");
-    help_add_row(page, "--version", 9, "Show the version");
+    help_add_row(page, "--help", 9, "show this, or after a command, that command's flags");
+    help_add_row(page, "--version", 9, "show the version");
 
     g_autoptr(GString) statuses = g_string_new("Exit status:");
     for (Verdict verdict = VERDICT_PASSED; verdict <= VERDICT_ERROR; verdict++)

@@ -5,10 +5,10 @@
 const ProbeKind *const probe_kinds[] = {&probe_http, NULL};
 
 const Param probe_spec_params[] = {
-    {"rate", &param_rate, offsetof(ProbeSpec, rate), "How often a request starts",
+    {"rate", &param_rate, offsetof(ProbeSpec, rate), "how often a request starts",
      .flags = PARAM_POSITIVE, .fallback = "10/s", .maximum = 20000},
     {"timeout", &param_duration, offsetof(ProbeSpec, timeout),
-     "When a request fails, counted from its planned start", .flags = PARAM_POSITIVE,
+     "when a request fails, counted from its planned start", .flags = PARAM_POSITIVE,
      .fallback = "1s", .maximum = 5 * MINUTE},
     {0},
 };

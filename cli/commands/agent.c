@@ -15,7 +15,7 @@ static const Param agent_flags[] = {
 
 const Command command_agent = {
     .name = "agent",
-    .summary = "Run this host's agent in the foreground",
+    .summary = "run this host's agent in the foreground",
     .details = "Serves the state folder, $SQUALL_STATE_DIR or /var/lib/squall, until it is "
                "signalled. This is optional: other commands start an agent when none runs.",
     .flags = agent_flags,

@@ -63,7 +63,7 @@ static int check_main(const Invocation *invocation)
     g_autoptr(json_t) files = json_array();
     PTR_ARRAY_FOREACH (const char, path, invocation->operands)
         json_array_append_new(files, file_check(path, &invocation->options, &failure));
-    int status = failure ? verdict_of_error(failure) : VERDICT_PASSED;
+    int status = failure ? (int)verdict_of_error(failure) : VERDICT_PASSED;
     return invocation->options.json ? files_print_json(files, failure, status)
                                     : files_print(files, status);
 }
@@ -73,7 +73,7 @@ const Command command_check = {
     .operands = "FILE...",
     .min_operands = 1,
     .max_operands = G_MAXUINT,
-    .summary = "Validate experiment files",
+    .summary = "validate experiment files",
     .details = "Validates experiment files. It needs no root, and changes nothing. To see what the "
                "targets match on this host, use `squall run --dry-run`.",
     .flags = (const Param[]){FLAG_SET, FLAG_JSON, {0}},

@@ -56,7 +56,7 @@ static int doctor_main(const Invocation *invocation)
 
 const Command command_doctor = {
     .name = "doctor",
-    .summary = "Show which faults this host supports",
+    .summary = "show which faults this host supports",
     .details =
         "Tries what each kind of fault needs, and says by which means it works here, or what "
         "is missing. Also shows the limits of the host's policy.",

@@ -17,7 +17,7 @@ static int halt_main(const Invocation *invocation)
 
 const Command command_halt = {
     .name = "halt",
-    .summary = "End every run, and refuse new ones",
+    .summary = "end every run, and refuse new ones",
     .details =
         "Aborts every run on this host, and returns once all faults are undone. New runs are "
         "refused, also after a reboot, until `squall resume`.",

@@ -9,7 +9,7 @@
 /* The value of `target` that is not a map. */
 static const Param everything_param = {
     "everything", &param_flag,
-    .help = "The whole host. Needs --yes, unless --peer or --port narrows it"};
+    .help = "the whole host; needs --yes, unless --peer or --port narrows it"};
 
 /* The flags depend on the kind, so it is found before they are read. NULL if none is named. */
 static const char *words_find_kind(char *const *words)
@@ -135,7 +135,7 @@ static int inject_main(const Invocation *invocation)
 
 static const Param inject_flags[] = {
     {"detach", &param_flag, offsetof(Options, detach),
-     .help = "Return once the fault is active, and print the run's id"},
+     .help = "return once the fault is active, and print the run's id"},
     FLAG_DRY_RUN,
     FLAG_YES,
     FLAG_JSON,
@@ -150,7 +150,7 @@ const Command command_inject = {
     .min_operands = 1,
     .max_operands = 1,
     .runs_program = true,
-    .summary = "Inject one fault, with no file",
+    .summary = "inject one fault, with no file",
     .details = "Injects one fault. With a COMMAND, the fault holds while that runs as the user who "
                "called sudo, --for is optional, and COMMAND is the target unless another is given.",
     .flags = inject_flags,

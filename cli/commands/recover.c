@@ -50,7 +50,7 @@ static int recover_main(const Invocation *invocation)
 
 static const Param recover_flags[] = {
     {"settle", &param_text, offsetof(Options, settle),
-     .help = "The id of a run whose owed rollback you have done by hand"},
+     .help = "the id of a run whose owed rollback you have done by hand"},
     FLAG_JSON,
     FLAG_POLICY,
     {0},
@@ -58,7 +58,7 @@ static const Param recover_flags[] = {
 
 const Command command_recover = {
     .name = "recover",
-    .summary = "Undo what a crash left",
+    .summary = "undo what a crash left",
     .details =
         "Undoes what a crash left in place, and leaves active runs alone. The exit status is "
         "6 unless it is sure that nothing is left. It lists owed rollbacks, and never runs "

@@ -13,7 +13,7 @@ static int resume_main(const Invocation *invocation)
 
 const Command command_resume = {
     .name = "resume",
-    .summary = "Accept runs again after a halt",
+    .summary = "accept runs again after a halt",
     .details = "Lifts a halt. The runs that it ended do not start again.",
     .flags = reply_flags,
     .main = resume_main,

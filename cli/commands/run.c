@@ -16,7 +16,7 @@ const Command command_run = {
     .operands = "FILE",
     .min_operands = 1,
     .max_operands = 1,
-    .summary = "Run an experiment file, and give a verdict",
+    .summary = "run an experiment file, and give a verdict",
     .details =
         "Runs an experiment: measures the baseline, takes the steps, undoes every fault, waits "
         "for recovery, and gives a verdict. Ctrl-C aborts it and undoes the faults.",

@@ -49,7 +49,7 @@ static int status_main(const Invocation *invocation)
 
 const Command command_status = {
     .name = "status",
-    .summary = "Show what is active on this host",
+    .summary = "show what is active on this host",
     .details = "Lists the active runs and their faults, the rollbacks that crashed runs still owe, "
                "and anything that could not be undone, which makes the exit status 6.",
     .flags = reply_flags,

@@ -17,7 +17,7 @@ const Command command_stop = {
     .operands = "RUN",
     .min_operands = 1,
     .max_operands = 1,
-    .summary = "End one run",
+    .summary = "end one run",
     .details =
         "Aborts the run with that id, as `squall status` lists it, and returns once its faults "
         "are undone. The run then takes its rollback steps.",

@@ -10,6 +10,7 @@
 #define SPARK_MAX_COLUMNS 60
 #define SPARK_MIN_COLUMNS 8
 #define FIGURE_COLUMNS 12
+#define PAST_FAULTS 5
 
 typedef struct {
     double level, success; /* NAN without data */
@@ -110,13 +111,11 @@ static void point_draw(Page *page, Point point, double top)
 
 static void sparkline_draw(Page *page, const GArray *history, int width)
 {
+    int count = (int)history->len, first = MAX(count - width, 0), end = page->column + width;
     double top = 0;
-    ARRAY_FOREACH (const Point, point, history)
-        if (isfinite(point->level))
-            top = MAX(top, point->level);
-
-    int end = page->column + width;
-    for (int i = MAX((int)history->len - width, 0); i < (int)history->len; i++)
+    for (int i = 0; i < count; i++)
+        top = fmax(top, g_array_index(history, Point, i).level);
+    for (int i = first; i < count; i++)
         point_draw(page, g_array_index(history, Point, i), top);
     page_pad(page, end + 2);
 }
@@ -125,15 +124,15 @@ void figures_draw(const ProbeFigures *figures, Page *page)
 {
     const struct {
         const char *label;
-        Unit unit;
         double value;
+        Unit unit;
         Tone tone;
     } cells[] = {
-        {"value ", UNIT_NUMBER, figures->value, TONE_PLAIN},
-        {"p95 ", UNIT_DURATION, figures->p95, TONE_PLAIN},
-        {"ok ", UNIT_SHARE, figures->success, success_tone(figures->success, TONE_GOOD)},
-        {"p50 ", UNIT_DURATION, figures->p50, TONE_PLAIN},
-        {"", UNIT_RATE, figures->rate, TONE_FAINT},
+        {"value ", figures->value, UNIT_NUMBER, TONE_PLAIN},
+        {"p95 ", figures->p95, UNIT_DURATION, TONE_PLAIN},
+        {"ok ", figures->success, UNIT_SHARE, success_tone(figures->success, TONE_GOOD)},
+        {"p50 ", figures->p50, UNIT_DURATION, TONE_PLAIN},
+        {"", figures->rate, UNIT_RATE, TONE_FAINT},
     };
     int first = page->column, next = first;
     for (size_t i = 0; i < G_N_ELEMENTS(cells); i++) {
@@ -187,9 +186,19 @@ static void step_draw(Page *page, const StepResult *step, int column)
     page_end_line(page);
 }
 
-static bool step_is_over(const StepResult *step)
+/* The running steps, then the latest faults that are over: a short terminal loses the last lines.
+ */
+static void steps_draw(Page *page, const GArray *steps, int column)
 {
-    return step->fault && step->status != STEP_PENDING && step->status != STEP_RUNNING;
+    g_autoptr(GPtrArray) over = g_ptr_array_new();
+    ARRAY_FOREACH (StepResult, step, steps) {
+        if (step->status == STEP_RUNNING)
+            step_draw(page, step, column);
+        else if (step->fault && step->status != STEP_PENDING)
+            g_ptr_array_add(over, step);
+    }
+    for (unsigned i = 1; i <= MIN(over->len, PAST_FAULTS); i++)
+        step_draw(page, over->pdata[over->len - i], column);
 }
 
 /* The same from the first snapshot to the last, so that nothing jumps. */
@@ -216,17 +225,5 @@ void live_draw(Live *live, const Snapshot *snapshot, Page *page)
     unsigned index = 0;
     ARRAY_FOREACH (const ProbeFigures, figures, snapshot->probes)
         probe_draw(page, figures, live_record(live, index++, figures), column);
-
-    /* The newest come first, since a short terminal loses the last lines. */
-    ARRAY_FOREACH (const StepResult, step, snapshot->steps)
-        if (step->status == STEP_RUNNING)
-            step_draw(page, step, column);
-    int over = 0;
-    for (unsigned i = snapshot->steps->len; i > 0 && over < page->style.rows / 4; i--) {
-        const StepResult *step = &g_array_index(snapshot->steps, StepResult, i - 1);
-        if (step_is_over(step)) {
-            step_draw(page, step, column);
-            over++;
-        }
-    }
+    steps_draw(page, snapshot->steps, column);
 }

@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "common/text.h"
+
 /* A cell with less room than this starts on a line of its own, at the indent. */
 #define CELL_MIN_COLUMNS 24
 #define CELL_INDENT 6
@@ -48,21 +50,12 @@ void page_free(Page *page)
     g_free(page);
 }
 
-/* Format characters go too: some reverse the text that follows. An 8-bit terminal gets only ASCII,
- * since it would take parts of UTF-8 for control codes. */
+/* An 8-bit terminal gets only ASCII, since it would take parts of UTF-8 for control codes. */
 static char *page_clean(const Page *page, const char *text)
 {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    g_autoptr(GString) clean = g_string_new(NULL);
-    for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
-        gunichar character = g_utf8_get_char(at);
-        if (g_unichar_isspace(character))
-            g_string_append_c(clean, ' ');
-        else if (!g_unichar_iscntrl(character) && g_unichar_type(character) != G_UNICODE_FORMAT)
-            g_string_append_unichar(clean, character);
-    }
+    g_autofree char *clean = g_strdelimit(text_printable(text, -1), "\t", ' ');
     bool ascii = page->style.terminal && !page->style.unicode;
-    return ascii ? g_str_to_ascii(clean->str, "C") : g_strdup(clean->str);
+    return ascii ? g_str_to_ascii(clean, "C") : g_steal_pointer(&clean);
 }
 
 /* The end of the longest start of clean text that fits in `room`, and its width. */

@@ -1,5 +1,5 @@
-/* Text for people, laid out for one descriptor. Everything that is added is stripped of control
- * characters, so it may come from a user or a service. */
+/* Text for people, laid out for one descriptor. Control characters in all that is added are
+ * spelt out, so it may come from a user or a service. */
 #pragma once
 
 #include <glib.h>

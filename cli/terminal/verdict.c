@@ -48,27 +48,18 @@ void left_draw(const json_t *left, Page *page)
     sentences_draw(left, MARGIN, TONE_PLAIN, page);
 }
 
-/* Adds "name value" to a list with commas. A value that is not a string is written as JSON. */
-static void list_add_members(GString *list, json_t *object)
-{
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach (object, key, value) {
-        g_autofree char *dump = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(4));
-        g_string_append_printf(list, "%s%s %s", list->len ? ", " : "", key,
-                               json_is_string(value) ? json_string_value(value) : dump);
-    }
-}
-
 void limits_draw(json_t *limits, Page *page)
 {
-    g_autoptr(GString) list = g_string_new(NULL);
-    list_add_members(list, limits);
-    if (list->len == 0)
+    if (json_object_size(limits) == 0)
         return;
     page_heading(page, TONE_STRONG, "Limits");
-    page_pad(page, MARGIN);
-    page_paragraph(page, TONE_PLAIN, "%s", list->str);
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (limits, key, value) {
+        page_pad(page, MARGIN);
+        page_add(page, TONE_FAINT, "%s: ", key);
+        page_paragraph(page, TONE_PLAIN, "%s", message_text(limits, key));
+    }
 }
 
 /* `items` holds names, or processes as {pid, name}. There may be more than it lists. */

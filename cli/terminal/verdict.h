@@ -12,7 +12,7 @@ void left_draw(const json_t *left, Page *page);
 /* One indented line for each string of an array, which may be NULL. */
 void sentences_draw(const json_t *sentences, int column, Tone tone, Page *page);
 
-/* "max_duration 15m, max_processes 10", under a heading. */
+/* A section with one line for each limit. `limits` maps keys to text. */
 void limits_draw(json_t *limits, Page *page);
 
 Mark step_mark(const StepResult *step);

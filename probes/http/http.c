@@ -320,7 +320,7 @@ static const ProbeMethods http_methods = {
 
 const ProbeKind probe_http = {
     .name = "http",
-    .summary = "Requests a URL, and checks the status and the body",
+    .summary = "requests a URL, and checks the status and the body",
     .params = http_params,
     .settings_size = sizeof(HttpSettings),
     .measures = MEASURES_REQUESTS,

@@ -67,18 +67,18 @@ static const ParamType param_headers = {"MAP", sizeof(GPtrArray *), headers_pars
 static const ParamType param_status = {"STATUS", sizeof(StatusRange), .parse = status_parse};
 
 const Param http_params[] = {
-    {"http", &param_text, offsetof(HttpSettings, url), "The URL, http or https",
+    {"http", &param_text, offsetof(HttpSettings, url), "the URL, http or https",
      .flags = PARAM_REQUIRED},
     {"method", &param_text, offsetof(HttpSettings, method),
-     .help = "The method: GET by default, or POST with a body"},
-    {"headers", &param_headers, offsetof(HttpSettings, headers), .help = "Headers to send"},
-    {"body", &param_any_text, offsetof(HttpSettings, body), .help = "The body to send"},
+     .help = "the method: GET by default, or POST with a body"},
+    {"headers", &param_headers, offsetof(HttpSettings, headers), .help = "headers to send"},
+    {"body", &param_any_text, offsetof(HttpSettings, body), .help = "the body to send"},
     {"expect_status", &param_status, offsetof(HttpSettings, expect_status),
-     "The statuses that count as success", .flags = PARAM_LIST, .fallback = "2xx"},
+     "the statuses that count as success", .flags = PARAM_LIST, .fallback = "2xx"},
     {"expect_body", &param_regex, offsetof(HttpSettings, expect_body),
-     .help = "What the first 64 KiB of the reply's body must match"},
+     .help = "what the first 64 KiB of the reply's body must match"},
     {"keep_alive", &param_flag, offsetof(HttpSettings, keep_alive),
-     .help = "Reuse connections, rather than open one for each request"},
+     .help = "reuse connections, rather than open one for each request"},
     {0},
 };
 

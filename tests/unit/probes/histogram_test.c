@@ -1,0 +1,81 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "probes/histogram.h"
+#include "tests/unit/probes/recorder.h"
+
+enum { COUNT = 5000 };
+
+static int compare(const void *left, const void *right)
+{
+    Duration a = *(const Duration *)left, b = *(const Duration *)right;
+    return (a > b) - (a < b);
+}
+
+/* Spread evenly over the magnitudes from a nanosecond to a day. */
+static void values_draw(Duration *values, guint32 seed)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    for (int i = 0; i < COUNT; i++)
+        values[i] = (Duration)pow(24.0 * HOUR, g_rand_double(random));
+}
+
+static void assert_holds(const Histogram *histogram, Duration *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare);
+    assert_int_equal(histogram_count(histogram), count);
+    for (size_t i = 0; i < count; i++)
+        assert_true(llabs(histogram_at_rank(histogram, i + 1) - values[i]) <= values[i] / 250);
+}
+
+static void test_merged_halves_give_every_rank(G_GNUC_UNUSED void **state)
+{
+    Duration values[COUNT];
+    values_draw(values, 1);
+    g_autoptr(Histogram) even = histogram_new();
+    g_autoptr(Histogram) odd = histogram_new();
+    for (int i = 0; i < COUNT; i++)
+        histogram_add(i % 2 ? odd : even, values[i]);
+    histogram_merge(even, odd);
+    assert_holds(even, values, COUNT);
+}
+
+static void test_removal_and_reset_leave_no_trace(G_GNUC_UNUSED void **state)
+{
+    Duration values[COUNT];
+    values_draw(values, 2);
+    g_autoptr(Histogram) histogram = histogram_new();
+    for (int i = 0; i < COUNT; i++)
+        histogram_add(histogram, values[i]);
+    for (int i = 100; i < COUNT; i++)
+        histogram_remove(histogram, values[i]);
+    assert_holds(histogram, values, 100);
+
+    histogram_reset(histogram);
+    values_draw(values, 3);
+    for (int i = 0; i < COUNT; i++)
+        histogram_add(histogram, values[i]);
+    assert_holds(histogram, values, COUNT);
+}
+
+static void test_extremes(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Histogram) histogram = histogram_new();
+    assert_int_equal(histogram_at_rank(histogram, 1), 0);
+    histogram_add(histogram, INT64_MIN);
+    histogram_add(histogram, INT64_MAX);
+    assert_int_equal(histogram_at_rank(histogram, 0), 0);
+    assert_int_equal(histogram_at_rank(histogram, 1), 0);
+    assert_true(histogram_at_rank(histogram, 2) > 24 * HOUR);
+    assert_int_equal(histogram_at_rank(histogram, 3), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_merged_halves_give_every_rank),
+        cmocka_unit_test(test_removal_and_reset_leave_no_trace),
+        cmocka_unit_test(test_extremes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
