@@ -1,0 +1,9 @@
+/* The state folder, and the lock that gives it to one agent. */
+#pragma once
+
+#include "common/error.h"
+
+/* Creates the folder if need be, and refuses one that another user could write. Sets `*lock` to the
+ * descriptor that holds its lock, or to -1 if `on_demand` and another agent is serving. Waits a few
+ * seconds for a holder that is not serving, such as a warden at work. */
+bool folder_claim(const char *directory, bool on_demand, int *lock, GError **error);

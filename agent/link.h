@@ -1,0 +1,32 @@
+/* The way back to a client, which may leave while its requests are still being worked on. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/channel.h"
+
+/* Counted by reference. */
+typedef struct {
+    Channel *channel; /* NULL once the client has gone */
+    pid_t pid;
+    unsigned unanswered;
+} Link;
+
+Link *link_new(pid_t pid);
+Link *link_ref(Link *link);
+void link_unref(Link *link);
+
+/* Takes ownership of `members`, which may be NULL. */
+void link_send(Link *link, const char *type, json_t *members);
+
+/* Freed by its answer, of which it gets exactly one. */
+typedef struct Request Request;
+
+Request *request_new(Link *link, json_int_t id);
+
+/* Takes ownership of `members`. Either it or `error` may be NULL. */
+void request_answer(Request *request, json_t *members, const GError *error);
+void request_fail(Request *request, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* A WorkDone whose context is a request: answers with nothing, or with the error. */
+void request_conclude(void *request, const GError *error);
