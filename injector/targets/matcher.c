@@ -5,6 +5,7 @@
 #include "common/cgroup.h"
 #include "injector/targets/census.h"
 #include "injector/targets/cgroups.h"
+#include "injector/targets/container.h"
 #include "injector/targets/listeners.h"
 #include "injector/targets/unit.h"
 
@@ -12,6 +13,7 @@ struct Matcher {
     const Target *target;
     Census *census;
     Listeners *listeners;
+    ContainerFinder *containers;
     char *cgroup_root;
 
     GArray *pinned; /* Process: what `pid` meant when it was first looked for */
@@ -69,6 +71,7 @@ void matcher_free(Matcher *matcher)
         return;
     census_free(matcher->census);
     listeners_free(matcher->listeners);
+    container_finder_free(matcher->containers);
     g_free(matcher->cgroup_root);
     g_clear_pointer(&matcher->pinned, g_array_unref);
     g_free(matcher);
@@ -166,13 +169,25 @@ static bool matcher_locate_unit(Matcher *matcher, Match *match, GError **error)
     g_autoptr(GArray) members = cgroup_members(path, error);
     if (!members)
         return false;
-    /* While the unit starts or forks into the background, its main process changes hands. */
-    Process current;
+    /* The main process changes hands as a unit starts, but finding it among many is slow. */
     bool settled = members->len > match_rules.few && pids_contain(members, matcher->main.pid) &&
-                   process_read(matcher->main.pid, &current) &&
-                   current.start_time == matcher->main.start_time;
+                   process_is_running(&matcher->main);
     if (settled || process_read(unit_main_pid(path, members), &matcher->main))
         match->main_pid = matcher->main.pid;
+    return true;
+}
+
+static bool matcher_locate_container(Matcher *matcher, Match *match, GError **error)
+{
+    const char *name = matcher->target->container;
+    if (!matcher->containers)
+        matcher->containers = container_finder_new(name, matcher->cgroup_root, "/");
+    const Container *container = NULL;
+    if (!container_find(matcher->containers, &container, error))
+        return false;
+    match_enter_cgroup(match, "container", name, container ? container->cgroup : NULL);
+    if (container)
+        match->main_pid = container->init.pid;
     return true;
 }
 
@@ -193,11 +208,8 @@ static bool matcher_locate_cgroup(Matcher *matcher, Match *match, GError **error
                                path);
         match_enter_cgroup(match, "cgroup", target->cgroup, path);
     }
-    if (target->unit && !matcher_locate_unit(matcher, match, error))
-        return false;
-    if (target->container)
-        return raise_error(error, ERROR_REFUSED, "containers cannot be looked up yet");
-    return true;
+    return (!target->unit || matcher_locate_unit(matcher, match, error)) &&
+           (!target->container || matcher_locate_container(matcher, match, error));
 }
 
 static void matcher_pin(Matcher *matcher)

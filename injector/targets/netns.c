@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 
 #include "common/protocol.h"
+#include "injector/targets/files.h"
 #include "injector/targets/process.h"
 
 typedef struct {
@@ -67,7 +68,6 @@ int netns_socket(const Netns *netns, int domain, int type, int protocol, GError 
     return order.fd;
 }
 
-/* Looks before it opens, since opening a FIFO may block and opening a device may act on it. */
 static bool netns_open_file(Netns *netns, GError **error)
 {
     auto_fd handle = open(netns->path, O_PATH | O_CLOEXEC);
@@ -80,8 +80,7 @@ static bool netns_open_file(Netns *netns, GError **error)
     netns->inode = status.st_ino;
 
     if (system.f_type == NSFS_MAGIC) {
-        g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", handle);
-        netns->fd = open(path, O_RDONLY | O_CLOEXEC);
+        netns->fd = handle_reopen(handle);
         if (netns->fd < 0)
             return raise_errno(error, errno, "cannot open %s", netns->label);
         if (ioctl(netns->fd, NS_GET_NSTYPE) == CLONE_NEWNET)

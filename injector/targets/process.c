@@ -133,6 +133,12 @@ GArray *process_list(void)
     return processes;
 }
 
+bool process_is_running(const Process *process)
+{
+    Process current;
+    return process_read(process->pid, &current) && current.start_time == process->start_time;
+}
+
 int process_open(const Process *process)
 {
     auto_fd fd = pidfd_open(process->pid, 0);
@@ -140,9 +146,7 @@ int process_open(const Process *process)
     if (fd < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return -1;
     /* Read after opening, so that the id cannot have changed hands in between. */
-    Process current;
-    if (fd >= 0 && process_read(process->pid, &current) &&
-        current.start_time == process->start_time)
+    if (fd >= 0 && process_is_running(process))
         return g_steal_fd(&fd);
     errno = ESRCH;
     return -1;

@@ -22,6 +22,9 @@ bool process_read(pid_t pid, Process *process);
 /* Every process that process_read accepts: Process, by rising id. */
 GArray *process_list(void);
 
+/* Whether this very process is still there. */
+bool process_is_running(const Process *process);
+
 /* A pidfd of this very process, or -1 with errno set: ESRCH if it is gone. */
 int process_open(const Process *process);
 

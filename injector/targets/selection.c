@@ -106,8 +106,7 @@ static bool guard_apply(const Guard *guard, const Match *match, Selection *selec
 
 static char *selection_explain_emptiness(const Selection *selection, const Target *target)
 {
-    bool whole_namespace = selection->netns && !selection->by_process && !selection->by_cgroup;
-    if (selection->processes->len || (whole_namespace && !selection->protection))
+    if (selection->processes->len || (selection_is_namespace(selection) && !selection->protection))
         return NULL;
     g_autofree char *name = target_describe(target);
     if (selection->protection)

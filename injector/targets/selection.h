@@ -35,6 +35,12 @@ typedef struct {
     char *empty;
 } Selection;
 
+/* Whether the target is a whole namespace, whoever is in it. */
+static inline bool selection_is_namespace(const Selection *selection)
+{
+    return selection->netns && !selection->by_process && !selection->by_cgroup;
+}
+
 /* Remembers what is slow to look up, so that resolving again every 100 ms is cheap. */
 typedef struct Selector Selector;
 
