@@ -121,7 +121,7 @@ static void on_readable(evutil_socket_t fd, short what G_GNUC_UNUSED, void *cont
     }
     guard->started = true;
     guard->missed = 0;
-    if (guard->users > 0 && !guard->watching) {
+    if (byte == WARDEN_BEAT && guard->users > 0 && !guard->watching) {
         guard->watching = true;
         guard->handlers.on_watching(guard->context);
     }

@@ -23,9 +23,9 @@ void process_claim_name(void)
     prctl(PR_SET_NAME, "squall");
 }
 
-static void send_beat(void)
+static void send_byte(char byte)
 {
-    send(WARDEN_SOCKET, &(char){WARDEN_BEAT}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(WARDEN_SOCKET, &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void watch_listen(Watch *watch)
@@ -38,14 +38,14 @@ static void watch_listen(Watch *watch)
     watch->missed = 0;
     watch->expecting = byte == WARDEN_BEAT;
     if (watch->expecting)
-        send_beat();
+        send_byte(WARDEN_BEAT);
 }
 
 /* Returns once the agent is dead, and so can add nothing to the journal. */
 static void watch_agent(void)
 {
     Watch watch = {.connected = true};
-    send_beat();
+    send_byte(WARDEN_REST);
     for (;;) {
         struct pollfd sources[] = {
             {.fd = WARDEN_AGENT_PIDFD, .events = POLLIN},

@@ -6,10 +6,10 @@
 /* The descriptors that a warden starts with. */
 enum { WARDEN_SOCKET = 3, WARDEN_LOCK, WARDEN_AGENT_PIDFD, WARDEN_FIRST_UNUSED };
 
-/* From the agent: more will follow. From the warden: once at its start, and in answer to each. */
+/* From the agent: more will follow. From the warden: the answer to each. */
 #define WARDEN_BEAT 'b'
 
-/* From the agent: no fault is in place, so beats stop. */
+/* From the agent: no fault is in place, so beats stop. From the warden: it has started. */
 #define WARDEN_REST 'r'
 
 /* Each gives the other up after this many intervals of silence, a little over a lease. They count

@@ -27,3 +27,8 @@ file(GENERATE OUTPUT cmocka-programs.txt CONTENT "${programs}")
 # What the linters need before they can read the source.
 add_custom_target(generated)
 add_dependencies(generated skeletons)
+
+# The agent's tests add a fault kind of their own, and see when the injector warms and rests.
+foreach(symbol fault_spec_load injector_recover injector_warm injector_rest)
+  target_link_options(agent_helpers INTERFACE LINKER:--wrap=${symbol})
+endforeach()
