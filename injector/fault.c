@@ -163,6 +163,8 @@ bool fault_revert(Fault *fault, GError **error)
     FaultCourse *course = fault->course;
     if (course->stage != STAGE_REVERTED) {
         bool touched = course->stage != STAGE_NEW;
+        if (course->stage == STAGE_PREPARED && fault_methods(fault)->settle)
+            fault_methods(fault)->settle(fault);
         course->final_counters = fault_counters(fault);
         course->stage = STAGE_REVERTED;
         if (touched && !fault_methods(fault)->revert(fault, &course->revert_error) &&

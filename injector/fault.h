@@ -57,6 +57,9 @@ struct FaultMethods {
     /* Loop; optional. Called once, and only after `apply`. */
     void (*stop)(Fault *fault);
 
+    /* Worker; optional. After `stop`, or in place of `apply`: waits for what is still under way. */
+    void (*settle)(Fault *fault);
+
     /* Loop, and once on the worker just before `revert`. Only after `prepare` has succeeded. */
     void (*count)(Fault *fault, FaultCounters *counters);
 

@@ -1,7 +1,7 @@
 #include "injector/injector.h"
 
 #include "common/protocol.h"
-#include "injector/fault.h"
+#include "injector/net/network.h"
 
 Injector *injector_new(Journal *journal)
 {
@@ -10,12 +10,14 @@ Injector *injector_new(Journal *journal)
     return injector;
 }
 
-void injector_warm(G_GNUC_UNUSED Injector *injector)
+void injector_warm(Injector *injector)
 {
+    network_get(injector, NULL);
 }
 
-void injector_rest(G_GNUC_UNUSED Injector *injector)
+void injector_rest(Injector *injector)
 {
+    network_rest(injector);
 }
 
 static json_t *kind_examine(Injector *injector, const FaultKind *kind)
@@ -36,7 +38,7 @@ json_t *injector_examine(Injector *injector)
 
 json_t *injector_recover(Journal *journal)
 {
-    return journal_replay(journal, (const JournalKind *[]){NULL});
+    return journal_replay(journal, network_journal_kinds);
 }
 
 void injector_free(Injector *injector)

@@ -33,7 +33,7 @@ typedef struct {
 } Round;
 
 struct Hostnames {
-    const char *const *names;
+    const char **names;
     GHashTable *returned; /* a set of GBytes, each an Answer */
     Round *round;         /* NULL between rounds */
     Instant due;
@@ -223,7 +223,8 @@ static bool round_check_name(const Round *round, unsigned name, GError **error)
 Hostnames *hostnames_new(const char *const *names, const Selection *selection, GError **error)
 {
     g_autoptr(Hostnames) hostnames = g_new(Hostnames, 1);
-    *hostnames = (Hostnames){names, bytes_set_new(), round_new(names, selection), 0};
+    *hostnames = (Hostnames){g_memdup2(names, (g_strv_length((char **)names) + 1) * sizeof *names),
+                             bytes_set_new(), round_new(names, selection), 0};
     round_run(hostnames->round);
     for (unsigned i = 0; names[i]; i++)
         if (!round_check_name(hostnames->round, i, error))
@@ -260,5 +261,6 @@ void hostnames_free(Hostnames *hostnames)
         round_unref(hostnames->round);
     }
     g_hash_table_unref(hostnames->returned);
+    g_free(hostnames->names);
     g_free(hostnames);
 }

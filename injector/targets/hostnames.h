@@ -13,8 +13,8 @@ typedef struct {
 
 typedef struct Hostnames Hostnames;
 
-/* Borrows `names`, which ends with NULL, and waits for the first answers. ERROR_REFUSED if a name
- * has no address. */
+/* Borrows each of `names`, which ends with NULL, and waits for the first answers. ERROR_REFUSED if
+ * a name has no address. */
 Hostnames *hostnames_new(const char *const *names, const Selection *selection, GError **error);
 
 /* Never waits: asks again in the background when that is due, and returns each address that it has

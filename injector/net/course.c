@@ -1,0 +1,145 @@
+/* Starts, renews, counts and stops a network fault, on the loop: all by writing to the rule. */
+#include "injector/net/strike.h"
+
+#include <inttypes.h>
+
+#include "common/protocol.h"
+
+/* How long a line goes on carrying a stopped rule's flows, at most, while it empties. */
+#define DRAIN_GRACE (2 * SHAPE_LONGEST_DELAY)
+
+#define RAMP_STEP (20 * MILLISECOND)
+
+Wish strike_wish(Strike *strike)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&strike->lock);
+    return strike->wish;
+}
+
+/* Until it starts, the line is set as it will be, and nothing enters it. */
+Shape strike_shape(const Strike *strike, Wish wish)
+{
+    Shape shape = {.kind = strike->design.line};
+    if (wish.phase == PHASE_READY || wish.phase == PHASE_STRIKING) {
+        Strength strength = spec_strength(strike->spec, wish.progress);
+        shape.delay = strength.delay;
+        shape.rate = strength.rate;
+    }
+    return shape;
+}
+
+void strike_run_errand(G_GNUC_UNUSED void *task, void *context)
+{
+    Strike *strike = context;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&strike->stations_lock);
+    g_autoptr(GError) error = NULL;
+    Wish wish = strike_wish(strike);
+    Shape shape = strike_shape(strike, wish);
+    PTR_ARRAY_FOREACH (Station, station, strike->stations) {
+        if (wish.phase == PHASE_RESTING || wish.phase == PHASE_STOPPED)
+            station_release(station);
+        else if (!station_shape(station, &shape, &error))
+            break;
+    }
+    g_mutex_lock(&strike->lock);
+    if (!strike->errand_error)
+        strike->errand_error = g_steal_pointer(&error);
+    g_mutex_unlock(&strike->lock);
+}
+
+static bool strike_has_line(const Strike *strike)
+{
+    return 1U << strike->design.draft.effect & (EFFECTS_ON_TAP | 1U << EFFECT_SHAPE);
+}
+
+static void strike_change(Strike *strike, Wish wish)
+{
+    g_mutex_lock(&strike->lock);
+    Wish before = strike->wish;
+    strike->wish = wish;
+    g_mutex_unlock(&strike->lock);
+
+    bool turns = wish.phase != before.phase && before.phase != PHASE_READY;
+    bool reshapes = strike->design.ramps && strike->design.line != SHAPE_NONE;
+    if (strike_has_line(strike) && (turns || reshapes) &&
+        !g_thread_pool_unprocessed(strike->errands))
+        g_thread_pool_push(strike->errands, strike, NULL);
+}
+
+Instant net_renew(Fault *fault, const FaultLevel *level)
+{
+    Strike *strike = fault->state;
+    struct rule *rule = strike->rule->shared;
+    Strength strength = spec_strength(fault->spec, level->progress);
+    strength_store(&strength, rule);
+    shared_store(rule->carry_until,
+                 (uint64_t)(level->until + (strike_has_line(strike) ? DRAIN_GRACE : 0)));
+    shared_store(rule->strike_until, level->idle ? 0 : (uint64_t)level->until);
+    strike_change(strike, (Wish){level->idle ? PHASE_RESTING : PHASE_STRIKING, level->progress});
+    return strike->design.ramps ? clock_now() + RAMP_STEP : NEVER;
+}
+
+bool net_apply(Fault *fault, const FaultLevel *level, G_GNUC_UNUSED GError **error)
+{
+    net_renew(fault, level);
+    return true;
+}
+
+void net_stop(Fault *fault)
+{
+    Strike *strike = fault->state;
+    struct rule *rule = strike->rule->shared;
+    uint64_t grace = strike_has_line(strike) ? (uint64_t)(clock_now() + DRAIN_GRACE) : 0;
+    shared_store(rule->strike_until, 0);
+    shared_store(rule->carry_until, MIN(rule->carry_until, grace));
+    strike_change(strike, (Wish){PHASE_STOPPED, strike_wish(strike).progress});
+}
+
+static void note_add(FaultCounters *counters, char *text)
+{
+    json_array_append_new(counters->notes, json_text(text));
+    g_free(text);
+}
+
+static void strike_explain_miss(Strike *strike, FaultCounters *counters)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&strike->lock);
+    enum effect effect = strike->design.draft.effect;
+    const char *missed = effect == EFFECT_REFUSE  ? "new connection"
+                         : effect == EFFECT_RESET ? "open TCP connection"
+                                                  : "packet";
+    note_add(counters, g_strdup_printf("no %s of the target matched on %s: it may be idle, or use "
+                                       "another peer, port, device or a Unix socket (probes' own "
+                                       "sockets and inbound SSH are spared)",
+                                       missed, strike->whereabouts ?: "any device"));
+    if (strike->shadowed)
+        note_add(
+            counters,
+            g_strdup("another tc filter runs before Squall's, and may redirect the packets first"));
+}
+
+void net_count(Fault *fault, FaultCounters *counters)
+{
+    Strike *strike = fault->state;
+    struct rule *rule = strike->rule->shared;
+    uint64_t spared = shared_load(rule->spared);
+    uint64_t overflow = shared_load(rule->overflow);
+    counters->affected = shared_load(rule->affected);
+    counters->matched = shared_load(rule->matched);
+    json_object_set_new(counters->details, "spared", json_integer((json_int_t)spared));
+    json_object_set_new(counters->details, "overflow", json_integer((json_int_t)overflow));
+
+    if (counters->matched == 0)
+        strike_explain_miss(strike, counters);
+    if (spared)
+        note_add(counters, g_strdup_printf("%" PRIu64 " packets were spared, since diverting them "
+                                           "would break their flow: NAT to a local address, "
+                                           "link-local loopback, IPsec or a keyed tunnel",
+                                           spared));
+    if (overflow)
+        note_add(counters,
+                 g_strdup_printf("%" PRIu64 " packets were lost because the %s was full", overflow,
+                                 strike->design.line == SHAPE_RATE
+                                     ? "queue in front of the rate limit"
+                                     : "delay line"));
+}

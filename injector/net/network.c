@@ -1,0 +1,165 @@
+#include "injector/net/network.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "common/cgroup.h"
+#include "injector/net/hook.h"
+#include "injector/net/jitter.h"
+#include "injector/net/stub.h"
+#include "injector/net/veth.h"
+
+/* The kernel gives the first PID namespace this inode. */
+#define FIRST_PID_NAMESPACE 0xEFFFFFFCU
+
+const JournalKind *const network_journal_kinds[] = {&hook_journal_kind, &veth_journal_kind, NULL};
+
+static void network_free(Network *network)
+{
+    fd_clear(&network->veth_stub);
+    fd_clear(&network->tap_stub);
+    network_bpf__destroy(network->bpf);
+    g_ptr_array_unref(network->sites);
+    g_array_unref(network->free_clauses);
+    g_free(network);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Network, network_free)
+
+static bool helper_exists(enum bpf_prog_type type, enum bpf_func_id helper)
+{
+    return libbpf_probe_bpf_helper(type, helper, NULL) == 1;
+}
+
+static bool programs_configure(struct network_bpf__rodata *settings, GError **error)
+{
+    settings->agent_tag = (uint32_t)getpid();
+    settings->has_ipsec = helper_exists(BPF_PROG_TYPE_SCHED_CLS, BPF_FUNC_skb_get_xfrm_state);
+
+    struct stat pids;
+    if (stat("/proc/self/ns/pid", &pids) < 0)
+        return raise_errno(error, errno, "cannot read /proc/self/ns/pid");
+    if (pids.st_ino == FIRST_PID_NAMESPACE)
+        return true;
+    if (helper_exists(BPF_PROG_TYPE_CGROUP_SOCK, BPF_FUNC_get_ns_current_pid_tgid)) {
+        settings->pid_namespace_device = pids.st_dev;
+        settings->pid_namespace_inode = pids.st_ino;
+    } else {
+        settings->pids_unknown = true;
+    }
+    return true;
+}
+
+static bool programs_refuse(int number, GError **error)
+{
+    const char *remedy = number == EPERM
+                             ? "run as root, with CAP_BPF, CAP_NET_ADMIN and CAP_SYS_ADMIN"
+                             : "Squall needs Linux 6.1 or later, with CONFIG_BPF_SYSCALL, "
+                               "CONFIG_CGROUP_BPF and CONFIG_NET_CLS_BPF";
+    return raise_error(error, ERROR_REFUSED,
+                       "the kernel does not load Squall's BPF programs (%s): %s",
+                       g_strerror(number), remedy);
+}
+
+static bool programs_load(Network *network, GError **error)
+{
+    libbpf_set_print(NULL);
+    network->bpf = network_bpf__open();
+    if (!network->bpf)
+        return programs_refuse(errno, error);
+    if (!programs_configure(network->bpf->rodata, error))
+        return false;
+    if (network_bpf__load(network->bpf) < 0)
+        return programs_refuse(errno, error);
+
+    network->shared = network->bpf->bss;
+    network->shared->generation = 1;
+    jitter_tabulate(network->shared->quantiles);
+
+    uint32_t slot = 0;
+    int classifier = bpf_program__fd(network->bpf->progs.squall_classify);
+    if (bpf_map_update_elem(bpf_map__fd(network->bpf->maps.lifeline), &slot, &classifier, 0) < 0)
+        return programs_refuse(errno, error);
+    network->veth_stub = stub_load(network, PLACE_VETH, 0, error);
+    if (network->veth_stub >= 0)
+        network->tap_stub = stub_load(network, PLACE_TAP, 0, error);
+    return network->tap_stub >= 0;
+}
+
+Network *network_get(Injector *injector, GError **error)
+{
+    if (injector->network)
+        return injector->network;
+    g_autoptr(Network) network = g_new(Network, 1);
+    *network = (Network){
+        .journal = injector->journal,
+        .veth_stub = -1,
+        .tap_stub = -1,
+        .sites = g_ptr_array_new(),
+        .free_clauses = g_array_new(false, false, sizeof(uint16_t)),
+        .clause_limit = 1,
+    };
+    if (!programs_load(network, error) ||
+        !features_probe(&network->features, network->veth_stub, error))
+        return NULL;
+    injector->network = g_steal_pointer(&network);
+    return injector->network;
+}
+
+void network_rest(Injector *injector)
+{
+    if (injector->network && injector->network->rule_count == 0)
+        network_free(g_steal_pointer(&injector->network));
+}
+
+void network_touch(Network *network)
+{
+    __atomic_add_fetch(&network->shared->generation, 1, __ATOMIC_SEQ_CST);
+}
+
+static void link_free(void *link)
+{
+    bpf_link__destroy(link);
+}
+
+/* At the root, since a target's next process may start anywhere. The hooks only take notes, but for
+ * those on `connect`, which ask the rules. */
+static GPtrArray *watch_attach(const Network *network, Watch watch, GError **error)
+{
+    const struct network_bpf *bpf = network->bpf;
+    const struct bpf_program *const programs[WATCHES][4] = {
+        [WATCH_OWNERS] = {bpf->progs.squall_socket, bpf->progs.squall_send4,
+                          bpf->progs.squall_send6},
+        [WATCH_CONNECTS] = {bpf->progs.squall_connect4, bpf->progs.squall_connect6},
+    };
+    g_autofree char *root = cgroup_root(error);
+    if (!root)
+        return NULL;
+    auto_fd cgroup = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(link_free);
+    for (const struct bpf_program *const *program = programs[watch]; *program; program++) {
+        struct bpf_link *link = cgroup < 0 ? NULL : bpf_program__attach_cgroup(*program, cgroup);
+        if (!link) {
+            error_set_errno(error, errno, "cannot attach a socket hook to the cgroup %s", root);
+            return NULL;
+        }
+        g_ptr_array_add(links, link);
+    }
+    return g_steal_pointer(&links);
+}
+
+bool network_watch(Network *network, Watch watch, GError **error)
+{
+    if (!network->watches[watch].links)
+        network->watches[watch].links = watch_attach(network, watch, error);
+    if (!network->watches[watch].links)
+        return false;
+    network->watches[watch].users++;
+    return true;
+}
+
+void network_unwatch(Network *network, Watch watch)
+{
+    if (--network->watches[watch].users == 0)
+        g_ptr_array_unref(g_steal_pointer(&network->watches[watch].links));
+}

@@ -1,0 +1,52 @@
+/* The loaded network programs, which all network faults share. Everything in this folder runs on
+ * the injector's worker unless it says otherwise. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "injector/fault.h"
+#include "injector/net/features.h"
+#include "kernel/shared.h"
+
+#include <network.skel.h>
+
+/* A group of cgroup hooks, attached while any fault uses it. */
+typedef enum {
+    WATCH_OWNERS,   /* notes who makes each socket */
+    WATCH_CONNECTS, /* fails `connect` */
+    WATCHES,
+} Watch;
+
+struct Network {
+    Journal *journal;
+    struct network_bpf *bpf;
+    struct network_bpf__bss *shared; /* the programs' variables, mapped here */
+    Features features;
+    int veth_stub, tap_stub;
+
+    GPtrArray *sites;        /* Site */
+    atomic_size_t tap_bytes; /* held by all TAP lines */
+    unsigned rule_count;
+    GArray *free_clauses; /* uint16_t */
+    unsigned clause_limit, last_device;
+
+    struct {
+        unsigned users;
+        GPtrArray *links;
+    } watches[WATCHES];
+};
+
+/* Loads the programs on first use. ERROR_REFUSED, with the remedy, if this host cannot. */
+Network *network_get(Injector *injector, GError **error);
+
+/* Unloads them, unless a fault is prepared. */
+void network_rest(Injector *injector);
+
+bool network_watch(Network *network, Watch watch, GError **error);
+void network_unwatch(Network *network, Watch watch);
+
+/* Makes the classifier judge every flow afresh. */
+void network_touch(Network *network);
+
+/* Ends with NULL. */
+extern const JournalKind *const network_journal_kinds[];

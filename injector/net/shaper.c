@@ -1,0 +1,165 @@
+#include "injector/net/shaper.h"
+
+#include <linux/gen_stats.h>
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+
+#include "injector/net/tc.h"
+
+/* The rate of an open line, in bytes a second. */
+#define OPEN_RATE 1e12
+
+/* netem's default of 1,000 packets would turn delay into loss. */
+#define NETEM_LIMIT 262144
+
+/* A bucket holds this long of the rate, which absorbs a late timer. */
+#define BUCKET_SECONDS 0.004
+
+/* A queue holds this long of the rate, but at least so many full packets. */
+#define QUEUE_SECONDS 0.25
+#define QUEUE_PACKETS 16
+
+/* An Ethernet header and two VLAN tags. */
+#define FRAMING (ETH_HLEN + 8)
+
+#define DRAIN_PATIENCE (4 * SHAPE_LONGEST_DELAY)
+
+/* With a rate, netem sends each packet after the one before, whatever their delays were. */
+static void netem_describe(Request *request, const Shape *shape)
+{
+    struct tc_netem_qopt fixed = {.limit = NETEM_LIMIT};
+    struct tc_netem_rate rate = {.rate = UINT32_MAX};
+    struct nlattr *options = nla_nest_start(request, TCA_OPTIONS);
+    nlmsg_append(request, &fixed, sizeof fixed, NLMSG_ALIGNTO);
+    nla_put_s64(request, TCA_NETEM_LATENCY64, shape->delay);
+    nla_put(request, TCA_NETEM_RATE, sizeof rate, &rate);
+    nla_put_u64(request, TCA_NETEM_RATE64, (uint64_t)OPEN_RATE);
+    nla_nest_end(request, options);
+}
+
+/* tbf drops a packet that is larger than its bucket. */
+static void tbf_describe(Request *request, const Shape *shape, unsigned mtu)
+{
+    double rate = shape->rate > 0 ? shape->rate : OPEN_RATE;
+    double packet = mtu + FRAMING;
+    double bucket = CLAMP(rate * BUCKET_SECONDS, packet, INT32_MAX);
+    double queue = CLAMP(rate * QUEUE_SECONDS, QUEUE_PACKETS * packet, INT32_MAX);
+    struct tc_tbf_qopt fixed = {
+        .rate = {.rate = (uint32_t)MIN(rate, UINT32_MAX), .linklayer = TC_LINKLAYER_ETHERNET},
+        .limit = (uint32_t)queue,
+    };
+    struct nlattr *options = nla_nest_start(request, TCA_OPTIONS);
+    nla_put(request, TCA_TBF_PARMS, sizeof fixed, &fixed);
+    nla_put_u64(request, TCA_TBF_RATE64, (uint64_t)rate);
+    nla_put_u32(request, TCA_TBF_BURST, (uint32_t)bucket);
+    nla_nest_end(request, options);
+}
+
+int shape_set(Netlink *netlink, int ifindex, const Shape *shape, unsigned mtu)
+{
+    Request *request = root_qdisc_request(ifindex, shape->kind == SHAPE_DELAY ? "netem" : "tbf");
+    if (shape->kind == SHAPE_DELAY)
+        netem_describe(request, shape);
+    else
+        tbf_describe(request, shape, mtu);
+    return nl_send_sync(netlink, request);
+}
+
+/* A qdisc looks at its queue only when a packet comes or its timer fires, and the timer was set by
+ * the old rate. This frame has no ticket, so the far end drops it. */
+static void shaper_nudge(const Shaper *shaper, int ifindex)
+{
+    struct ethhdr frame = {0};
+    struct sockaddr_ll address = {.sll_family = AF_PACKET, .sll_ifindex = ifindex};
+    (void)sendto(shaper->nudge, &frame, sizeof frame, MSG_DONTWAIT, (void *)&address,
+                 sizeof address);
+}
+
+bool shaper_set(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error)
+{
+    if (shape->kind == shaper->shape.kind && shape->delay == shaper->shape.delay &&
+        shape->rate == shaper->shape.rate && mtu == shaper->mtu)
+        return true;
+    for (int end = 0; end < 2; end++) {
+        if (!netlink_check(shape_set(shaper->netlink, shaper->veth.ends[end], shape, mtu), error,
+                           "cannot set the qdisc of %s", shaper->veth.names[end]))
+            return false;
+        if (shaper->shape.rate > 0 && shape->rate == 0)
+            shaper_nudge(shaper, shaper->veth.ends[end]);
+    }
+    shaper->shape = *shape;
+    shaper->mtu = mtu;
+    return true;
+}
+
+Shaper *shaper_new(const Network *network, const Netns *netns, const Shape *shape, unsigned mtu,
+                   GError **error)
+{
+    g_autoptr(Netlink) netlink = netlink_open(netns, NETLINK_ROUTE, error);
+    auto_fd nudge = netlink ? netns_socket(netns, AF_PACKET, SOCK_RAW, 0, error) : -1;
+    if (nudge < 0)
+        return NULL;
+    Shaper *shaper = g_new0(Shaper, 1);
+    shaper->netlink = g_steal_pointer(&netlink);
+    shaper->nudge = g_steal_fd(&nudge);
+    if (veth_open(&shaper->veth, network, netns, shaper->netlink, error) &&
+        shaper_set(shaper, shape, mtu, error))
+        return shaper;
+    shaper_close(shaper, NULL);
+    return NULL;
+}
+
+typedef struct {
+    const Veth *veth;
+    uint64_t drops, queued;
+} Tally;
+
+static void qdisc_tally(void *context, struct nlmsghdr *message)
+{
+    Tally *tally = context;
+    const struct tcmsg *header = nlmsg_data(message);
+    const struct nlattr *attribute = nlmsg_find_attr(message, sizeof *header, TCA_STATS);
+    if (!attribute || header->tcm_parent != TC_H_ROOT ||
+        (header->tcm_ifindex != tally->veth->ends[0] &&
+         header->tcm_ifindex != tally->veth->ends[1]))
+        return;
+    struct tc_stats stats = {0};
+    nla_memcpy(&stats, attribute, sizeof stats);
+    tally->drops += stats.drops;
+    tally->queued += stats.qlen;
+}
+
+static Tally shaper_tally(const Shaper *shaper)
+{
+    Tally tally = {.veth = &shaper->veth};
+    struct tcmsg header = {0};
+    netlink_query(shaper->netlink, request_new(RTM_GETQDISC, NLM_F_DUMP, &header, sizeof header),
+                  qdisc_tally, &tally);
+    return tally;
+}
+
+uint64_t shaper_take_drops(Shaper *shaper)
+{
+    uint64_t before = shaper->drops;
+    uint64_t now = shaper_tally(shaper).drops;
+    shaper->drops = MAX(now, before);
+    return shaper->drops - before;
+}
+
+void shaper_drain(Shaper *shaper)
+{
+    Instant deadline = clock_now() + DRAIN_PATIENCE;
+    while (shaper_tally(shaper).queued > 0 && clock_now() < deadline)
+        g_usleep(MILLISECOND / MICROSECOND);
+}
+
+bool shaper_close(Shaper *shaper, GError **error)
+{
+    bool removed = veth_close(&shaper->veth, shaper->netlink, error);
+    nl_socket_free(shaper->netlink);
+    fd_clear(&shaper->nudge);
+    g_free(shaper);
+    return removed;
+}

@@ -1,0 +1,49 @@
+/* A network fault from `prepare` to `revert`. strike.c puts it in place and follows its target, on
+ * the worker. course.c runs it, on the loop. */
+#pragma once
+
+#include "injector/net/owners.h"
+#include "injector/net/plan.h"
+#include "injector/net/station.h"
+
+typedef enum { PHASE_READY, PHASE_STRIKING, PHASE_RESTING, PHASE_STOPPED } Phase;
+
+/* What the loop wants of the lines. */
+typedef struct {
+    Phase phase;
+    double progress;
+} Wish;
+
+typedef struct {
+    const FaultSpec *spec;
+    Design design;
+    Rule *rule;
+
+    /* The worker's. */
+    Owners *owners;
+    Hostnames *hostnames;
+    bool watches[WATCHES];
+
+    /* The loop hands whatever may block to a thread of the fault's own, so that neither it nor a
+     * busy worker can delay a change. */
+    GThreadPool *errands;
+
+    /* Held by an errand throughout, and by the worker to change the list or read a line. */
+    GMutex stations_lock;
+    GPtrArray *stations; /* Station */
+
+    /* Never held for long. */
+    GMutex lock;
+    Wish wish;
+    char *whereabouts; /* its devices, for a note */
+    bool shadowed;
+    GError *errand_error;
+} Strike;
+
+Wish strike_wish(Strike *strike);
+
+/* The kernel line's setting for that wish. */
+Shape strike_shape(const Strike *strike, Wish wish);
+
+/* The function of `errands`: brings the lines in step with the wish. */
+void strike_run_errand(void *task, void *strike);

@@ -1,0 +1,100 @@
+/* The network programs: one classifier for every tc hook, and the socket hooks that inform it. */
+#include "kernel/effects.h"
+#include "kernel/sockets.h"
+
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+/* A stamp from the other direction is from an earlier part of the packet's path, except that an
+ * inbound packet returns to loopback by way of egress. */
+static __always_inline __u32 stamp_take(struct __sk_buff *skb, const struct device *device,
+                                        bool ingress)
+{
+    __u32 stamp = skb->tc_index & STAMP_BITS;
+    if (!(stamp & STAMP_PRESENT))
+        return 0;
+    if (((stamp & STAMP_INGRESS) != 0) == ingress ||
+        (!ingress && (stamp & STAMP_RETURNED) && (device->flags & DEVICE_LOOPBACK)))
+        return stamp;
+    stamp_set(skb, 0);
+    return 0;
+}
+
+static __always_inline int hook_receive_back(struct __sk_buff *skb, const struct device *device,
+                                             bool ingress, __u32 stamp)
+{
+    if (stamp == (stamp_base(ingress) | STAMP_RETURNED | STAMP_UNROUTED)) {
+        stamp_set(skb, stamp_base(ingress) | STAMP_RETURNED);
+        return loopback_enter(skb, device->ifindex);
+    }
+    if (stamp == (stamp_base(ingress) | STAMP_RETURNED))
+        stamp_set(skb, stamp_base(ingress));
+    return TC_ACT_UNSPEC;
+}
+
+static __always_inline int hook_classify(struct __sk_buff *skb, struct scratch *scratch, __u32 slot,
+                                         bool ingress)
+{
+    const struct device *device = device_at(slot);
+    __u32 stamp = stamp_take(skb, device, ingress);
+    if (stamp & STAMP_RETURNED)
+        return hook_receive_back(skb, device, ingress, stamp);
+
+    struct packet *packet = &scratch->packet;
+    packet->ingress = ingress;
+    packet->wire.device = (__u16)slot;
+    if (!packet_read(skb, packet, device->flags & DEVICE_ETHERNET))
+        return TC_ACT_UNSPEC;
+    const struct flow *flow = flow_find(skb, scratch);
+    if (!(flow->flags & FLOW_MATCHED))
+        return TC_ACT_UNSPEC;
+
+    packet->repeated = stamp == stamp_base(ingress) || (device->flags & DEVICE_PORT) ||
+                       (ingress && skb->pkt_type == PACKET_OTHERHOST);
+    return journey_start(skb, scratch, flow);
+}
+
+/* Reached only from a stub. TC_ACT_UNSPEC hands the packet to the next filter. */
+SEC("tc")
+int squall_classify(struct __sk_buff *skb)
+{
+    struct scratch *scratch = this_cpu(&scratches);
+    __u32 place = skb->tc_classid >> PLACE_SHIFT;
+    __u32 slot = skb->tc_classid & (MAX_DEVICES - 1);
+    skb->tc_classid = 0;
+    if (!scratch)
+        return TC_ACT_UNSPEC;
+    if (place > PLACE_INGRESS)
+        return journey_resume(skb, scratch, place == PLACE_TAP);
+    return hook_classify(skb, scratch, slot, place == PLACE_INGRESS);
+}
+
+SEC("cgroup/sock_create")
+int squall_socket(struct bpf_sock *socket)
+{
+    owner_note(socket);
+    return CALL_ALLOWED;
+}
+
+SEC("cgroup/sendmsg4")
+int squall_send4(struct bpf_sock_addr *call)
+{
+    return destination_note(call, true);
+}
+
+SEC("cgroup/sendmsg6")
+int squall_send6(struct bpf_sock_addr *call)
+{
+    return destination_note(call, false);
+}
+
+SEC("cgroup/connect4")
+int squall_connect4(struct bpf_sock_addr *call)
+{
+    return connect_judge(call, true);
+}
+
+SEC("cgroup/connect6")
+int squall_connect6(struct bpf_sock_addr *call)
+{
+    return connect_judge(call, false);
+}

@@ -1,0 +1,186 @@
+/* What the BPF programs and the injector agree on. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Each is a power of two, so that a mask proves an index to the verifier. */
+#define MAX_RULES 1024
+#define MAX_CLAUSES 32768
+#define MAX_DEVICES 4096
+#define QUANTILES 1024
+
+#define MAX_MEMBERS 262144
+
+#define CGROUP_DEPTH 16
+#define NAME_SIZE 16
+
+/* A chance is compared with a random 32-bit number. */
+#define CERTAIN (1ULL << 32)
+
+/* A quantile is a multiple of the jitter, in these parts. */
+#define QUANTILE_SCALE 1024
+
+/* A hook's stub tells the classifier where it stands, in tc_classid: a place and a device slot. */
+enum place {
+    PLACE_EGRESS,
+    PLACE_INGRESS,
+    PLACE_VETH, /* the far end of a kernel line */
+    PLACE_TAP,  /* the way back from the TAP line */
+};
+#define PLACE_SHIFT 12
+
+enum effect {
+    EFFECT_DROP,
+    EFFECT_REFUSE,
+    EFFECT_RESET,
+    EFFECT_LOSE,
+    EFFECT_CORRUPT,
+    EFFECT_DUPLICATE,
+    EFFECT_REORDER,
+    EFFECT_SHAPE, /* through the rule's own kernel line */
+    EFFECT_DELAY, /* through the TAP line */
+};
+
+/* Sets of effects, as bits. */
+#define EFFECTS_PER_WIRE_PACKET                                                                    \
+    (1 << EFFECT_LOSE | 1 << EFFECT_CORRUPT | 1 << EFFECT_DUPLICATE | 1 << EFFECT_REORDER)
+#define EFFECTS_ON_TAP (1 << EFFECT_REORDER | 1 << EFFECT_DELAY)
+
+enum distribution { DISTRIBUTION_UNIFORM, DISTRIBUTION_NORMAL, DISTRIBUTION_PARETO, DISTRIBUTIONS };
+
+enum clause_kind { CLAUSE_PEER, CLAUSE_EXCEPT, CLAUSE_PORT, CLAUSE_PROTOCOL, CLAUSE_DEVICE };
+
+/* One alternative of one of a rule's traffic keys. Slot 0 ends a list. */
+struct clause {
+    __u64 address[2]; /* IPv4 is mapped; a device's name stands here too */
+    __u16 low, high;  /* ports, or a protocol */
+    __u16 next;
+    __u8 prefix;
+    __u8 kind;
+};
+
+enum rule_flags {
+    RULE_OUT = 1 << 0,
+    RULE_IN = 1 << 1,
+    RULE_OWNED = 1 << 2,      /* only the target's sockets, and not a whole namespace */
+    RULE_BY_PROCESS = 1 << 3, /* the cgroup, if there is one, is not enough */
+    RULE_BY_NAME = 1 << 4,    /* with RULE_BY_USER: new processes that need no help to be known */
+    RULE_BY_USER = 1 << 5,
+    RULE_ONE_END = 1 << 6, /* where both ends of a flow match, only one counts as the target */
+};
+
+struct rule {
+    /* It strikes until the first time. Until the second, its line still carries its flows, so that
+     * no packet overtakes those that it holds. Both are CLOCK_MONOTONIC. */
+    __u64 strike_until, carry_until;
+
+    __u64 chance, chance_after_hit;
+    __u64 delay, jitter; /* nanoseconds */
+    __u32 since;         /* the generation that first had it, or 0 in a free slot */
+    __u16 flags;
+    __u8 effect;
+    __u8 distribution;
+    __u16 error; /* of EFFECT_REFUSE */
+    __u16 clauses;
+    __u32 wanted; /* bits of enum clause_kind: one clause of each must match */
+    __u64 share;  /* of flows, as a chance */
+    __u64 seed;
+    __u64 netns; /* a cookie, or 0 for any */
+    __u64 cgroup;
+    __u64 name[2];
+    __u32 uid;
+
+    /* Written as packets pass, so on a cache line of their own. */
+    __u64 matched __attribute__((aligned(64)));
+    __u64 affected;
+    __u64 spared;   /* matched, but could not be diverted safely */
+    __u64 overflow; /* lost because a line was full */
+    __u8 last_hit[2];
+};
+
+struct rule_set {
+    __u64 words[MAX_RULES / 64];
+};
+
+enum device_flags {
+    DEVICE_ETHERNET = 1 << 0,
+    DEVICE_LOOPBACK = 1 << 1,
+    DEVICE_PORT = 1 << 2, /* of a bridge or bond, which sees the namespace's packets itself */
+};
+
+/* A hooked device, with the lines of its namespace. */
+struct device {
+    __u64 netns;
+    __u64 name[2];
+    __u32 ifindex;
+    __u32 flags;
+    __u32 tap;
+    __u32 splitter; /* a veth without offloads, which cuts packets to their size on the wire */
+};
+
+/* Who a socket belongs to. A listener's is copied to each connection that it accepts. */
+struct owner {
+    /* Known if the socket was made while the hooks were attached. */
+    __u64 cgroups[CGROUP_DEPTH];
+    __u64 name[2]; /* empty unless the main thread made it */
+    __u32 pid, uid;
+    __u32 born; /* the generation then */
+
+    __u32 spared;
+    __u64 inodes[2]; /* written by the injector: the socket's, and its listener's */
+};
+
+enum member_kind { MEMBER_PROCESS, MEMBER_SOCKET };
+
+/* A process or socket that the injector has found to belong to a rule's target. */
+struct member {
+    __u64 id;
+    __u32 rule; /* its `since` */
+    __u32 kind;
+};
+
+struct line_key {
+    __u64 netns;
+    __u32 rule; /* its `since` */
+    __u32 loopback;
+};
+
+/* The device that a packet enters, outbound and inbound. */
+struct line_ends {
+    __u32 ifindex[2];
+};
+
+/* Where a diverted packet came from, and which rules it matched. Many packets share one. */
+struct route {
+    __u64 digest;
+    __u32 mark, priority;
+    __u8 addresses[12]; /* the frame's own, which the ticket covers */
+    __u16 device;
+    __u16 ingress;
+    __u32 effects;
+    __u32 payload; /* the offset of the transport header */
+    struct rule_set rules;
+};
+
+/* Stands in place of the Ethernet addresses while a packet is on a line. */
+struct ticket {
+    __u32 route;
+    __u32 flow; /* a hash, and TICKET_UNORDERED */
+    union {
+        __u32 due;       /* on the TAP line: the low bits of CLOCK_MONOTONIC in microseconds */
+        __u32 next_rule; /* on a kernel line */
+    };
+};
+
+/* Later packets of the flow may overtake this one. */
+#define TICKET_UNORDERED 1U
+
+/* What a ticket's clock can express with room to spare. */
+#define LONGEST_HOLD (30 * 60 * 1000000000ULL)
+
+/* The processes whose sockets are never struck, as initialisers. */
+#define SPARED_NAMES                                                                               \
+    {"squall"}, {"sshd"}, {"sshd-session"}, {"sshd-auth"},                                         \
+    {                                                                                              \
+        "dropbear"                                                                                 \
+    }
