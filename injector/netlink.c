@@ -33,7 +33,7 @@ Netlink *netlink_open(const Netns *netns, int protocol, GError **error)
     return g_steal_pointer(&netlink);
 }
 
-Request *request_new(int type, int flags, const void *header, size_t size)
+Request *netlink_request(int type, int flags, const void *header, size_t size)
 {
     Request *request = nlmsg_alloc_simple(type, flags);
     if (!request || nlmsg_append(request, (void *)header, size, NLMSG_ALIGNTO) < 0)

@@ -14,7 +14,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Netlink, nl_socket_free)
 Netlink *netlink_open(const Netns *netns, int protocol, GError **error);
 
 /* Has room for a page of attributes. nl_send_sync and netlink_query free it. */
-Request *request_new(int type, int flags, const void *header, size_t size);
+Request *netlink_request(int type, int flags, const void *header, size_t size);
 
 /* Calls `visit` with each message of the answer. Returns 0 or a libnl error. */
 typedef void (*NetlinkVisitor)(void *context, struct nlmsghdr *message);

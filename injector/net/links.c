@@ -93,7 +93,7 @@ int link_start_quietly(Netlink *netlink, int ifindex, unsigned queue_length)
 {
     /* A request of its own, since a kernel without IPv6 refuses it. */
     struct ifinfomsg header = {.ifi_index = ifindex};
-    Request *request = request_new(RTM_SETLINK, 0, &header, sizeof header);
+    Request *request = netlink_request(RTM_SETLINK, 0, &header, sizeof header);
     struct nlattr *families = nla_nest_start(request, IFLA_AF_SPEC);
     struct nlattr *ipv6 = nla_nest_start(request, AF_INET6);
     nla_put_u8(request, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
@@ -105,7 +105,7 @@ int link_start_quietly(Netlink *netlink, int ifindex, unsigned queue_length)
 
     header.ifi_flags = IFF_UP | IFF_NOARP;
     header.ifi_change = IFF_UP | IFF_NOARP | IFF_MULTICAST;
-    request = request_new(RTM_SETLINK, 0, &header, sizeof header);
+    request = netlink_request(RTM_SETLINK, 0, &header, sizeof header);
     if (queue_length)
         nla_put_u32(request, IFLA_TXQLEN, queue_length);
     return nl_send_sync(netlink, request);

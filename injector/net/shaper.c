@@ -135,8 +135,9 @@ static Tally shaper_tally(const Shaper *shaper)
 {
     Tally tally = {.veth = &shaper->veth};
     struct tcmsg header = {0};
-    netlink_query(shaper->netlink, request_new(RTM_GETQDISC, NLM_F_DUMP, &header, sizeof header),
-                  qdisc_tally, &tally);
+    netlink_query(shaper->netlink,
+                  netlink_request(RTM_GETQDISC, NLM_F_DUMP, &header, sizeof header), qdisc_tally,
+                  &tally);
     return tally;
 }
 

@@ -9,7 +9,7 @@
 
 static Request *tc_request(int type, int flags, struct tcmsg header, const char *kind)
 {
-    Request *request = request_new(type, flags, &header, sizeof header);
+    Request *request = netlink_request(type, flags, &header, sizeof header);
     if (kind)
         nla_put_string(request, TCA_KIND, kind);
     return request;

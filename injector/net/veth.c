@@ -24,7 +24,8 @@ static void end_describe(Request *request, const char *name)
 int veth_add(Netlink *netlink, const char *name, const char *peer_name)
 {
     struct ifinfomsg header = {0};
-    Request *request = request_new(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, &header, sizeof header);
+    Request *request =
+        netlink_request(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, &header, sizeof header);
     end_describe(request, name);
     struct nlattr *info = nla_nest_start(request, IFLA_LINKINFO);
     nla_put_string(request, IFLA_INFO_KIND, "veth");
@@ -42,7 +43,7 @@ int veth_add(Netlink *netlink, const char *name, const char *peer_name)
 static int veth_remove(Netlink *netlink, const json_t *record)
 {
     struct ifinfomsg header = {0};
-    Request *request = request_new(RTM_DELLINK, 0, &header, sizeof header);
+    Request *request = netlink_request(RTM_DELLINK, 0, &header, sizeof header);
     nla_put_string(request, IFLA_IFNAME, message_text(record, "name"));
     return nl_send_sync(netlink, request);
 }
