@@ -70,6 +70,13 @@ static GArray *kill_draw(const Fault *fault, const Selection *selection, unsigne
     if (!victims_draw(victims, settings->count, fault->seed, error) ||
         !policies_admit_victims(fault->policies, victims->len, error))
         return NULL;
+    if (target->container && selection->protected->len &&
+        pids_contain(victims, selection->main_pid)) {
+        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
+                    "the end of its init would end the whole container, but %s",
+                    selection->protection);
+        return NULL;
+    }
     return g_steal_pointer(&victims);
 }
 

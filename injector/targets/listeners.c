@@ -4,11 +4,9 @@
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <netlink/msg.h>
-#include <netlink/netlink.h>
 
+#include "injector/netlink.h"
 #include "injector/targets/census.h"
-#include "injector/targets/netns.h"
 
 struct Listeners {
     uint16_t port;
@@ -62,47 +60,38 @@ void listeners_free(Listeners *listeners)
     g_free(listeners);
 }
 
-static int lookup_add_socket(struct nl_msg *message, void *context)
+static void lookup_add_socket(void *context, struct nlmsghdr *message)
 {
     Lookup *lookup = context;
-    const struct inet_diag_msg *found = nlmsg_data(nlmsg_hdr(message));
+    const struct inet_diag_msg *found = nlmsg_data(message);
     void *inode = GSIZE_TO_POINTER(found->idiag_inode);
     if (ntohs(found->id.idiag_sport) != lookup->listeners->port)
-        return NL_OK;
+        return;
     g_hash_table_add(lookup->sockets, inode);
     if (!g_hash_table_contains(lookup->listeners->sockets, inode))
         lookup->listeners->grown = true;
-    return NL_OK;
 }
 
-static int lookup_ask(const Lookup *lookup, struct nl_sock *netlink, int family, int protocol)
+static bool lookup_in(Lookup *lookup, const Netns *netns, GError **error)
 {
-    struct inet_diag_req_v2 request = {
-        .sdiag_family = (uint8_t)family,
-        .sdiag_protocol = (uint8_t)protocol,
-        .idiag_states = 1U << (protocol == IPPROTO_TCP ? TCP_LISTEN : TCP_CLOSE),
-        .id.idiag_sport = htons(lookup->listeners->port),
+    static const struct inet_diag_req_v2 questions[] = {
+        {AF_INET, IPPROTO_TCP, .idiag_states = 1U << TCP_LISTEN},
+        {AF_INET6, IPPROTO_TCP, .idiag_states = 1U << TCP_LISTEN},
+        {AF_INET, IPPROTO_UDP, .idiag_states = 1U << TCP_CLOSE},
+        {AF_INET6, IPPROTO_UDP, .idiag_states = 1U << TCP_CLOSE},
     };
-    int status = nl_send_simple(netlink, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, &request, sizeof request);
-    return status < 0 ? status : nl_recvmsgs_default(netlink);
-}
-
-static bool lookup_here(void *context, GError **error)
-{
-    static const int asked[][2] = {{AF_INET, IPPROTO_TCP},
-                                   {AF_INET6, IPPROTO_TCP},
-                                   {AF_INET, IPPROTO_UDP},
-                                   {AF_INET6, IPPROTO_UDP}};
-    struct nl_sock *netlink = nl_socket_alloc();
-    int status = netlink ? nl_connect(netlink, NETLINK_SOCK_DIAG) : -NLE_NOMEM;
-    if (status >= 0)
-        status =
-            nl_socket_modify_cb(netlink, NL_CB_VALID, NL_CB_CUSTOM, lookup_add_socket, context);
-    for (size_t i = 0; status >= 0 && i < G_N_ELEMENTS(asked); i++)
-        status = lookup_ask(context, netlink, asked[i][0], asked[i][1]);
-    nl_socket_free(netlink);
-    return status >= 0 ||
-           raise_error(error, ERROR_FAILED, "cannot list sockets: %s", nl_geterror(status));
+    g_autoptr(Netlink) netlink = netlink_open(netns, NETLINK_SOCK_DIAG, error);
+    if (!netlink)
+        return false;
+    int result = 0;
+    for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(questions); i++) {
+        struct inet_diag_req_v2 question = questions[i];
+        question.id.idiag_sport = htons(lookup->listeners->port);
+        Request *request =
+            netlink_request(SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, &question, sizeof question);
+        result = netlink_query(netlink, request, lookup_add_socket, lookup);
+    }
+    return netlink_check(result, error, "cannot list the sockets of %s", netns->label);
 }
 
 /* A process that has just ended is no failure: another may lead to its namespace. */
@@ -116,7 +105,7 @@ static bool lookup_beside(Lookup *lookup, pid_t pid, GHashTable *seen, GError **
                raise_error(error, ERROR_FAILED, "%s", failure->message);
     }
     g_hash_table_add(seen, GSIZE_TO_POINTER(netns->inode));
-    return netns_enter(netns, lookup_here, lookup, error);
+    return lookup_in(lookup, netns, error);
 }
 
 static bool listeners_look_up(Listeners *listeners, const GArray *located, GError **error)

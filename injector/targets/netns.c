@@ -1,12 +1,14 @@
 #include "injector/targets/netns.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/magic.h>
 #include <linux/nsfs.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "common/protocol.h"
@@ -177,10 +179,7 @@ static void search_try(Search *search, const char *path)
         if (search->settled && netns->cookie == search->cookie)
             search->found = g_steal_pointer(&netns);
     }
-    /* The links of a process that is just exiting are denied to everyone. */
-    g_autofree char *folder = error ? g_path_get_dirname(path) : NULL;
-    if (error && error_code(error) == ERROR_FAILED && !search->doubt &&
-        (access(folder, F_OK) == 0 || errno == EACCES))
+    if (error && error_code(error) == ERROR_FAILED && !search->doubt)
         search->doubt = g_steal_pointer(&error);
 }
 
@@ -198,10 +197,23 @@ static void search_mounts(Search *search)
     }
 }
 
-static void search_process(void *search, pid_t pid, G_GNUC_UNUSED ino_t inode)
+/* Exiting processes, and those that a security module shields, are closed even to root. To doubt
+ * because of them would mean that on some hosts no namespace is ever gone. */
+static void search_process(void *context, pid_t pid, G_GNUC_UNUSED ino_t inode)
 {
+    Search *search = context;
+    if (search->settled || pid_netns(pid) != search->inode)
+        return;
     g_autofree char *path = g_strdup_printf("/proc/%d/ns/net", pid);
     search_try(search, path);
+}
+
+static bool may_inspect_processes(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           (sets[CAP_TO_INDEX(CAP_SYS_PTRACE)].effective & CAP_TO_MASK(CAP_SYS_PTRACE));
 }
 
 bool netns_find(const json_t *record, Netns **found, GError **error)
@@ -221,9 +233,10 @@ bool netns_find(const json_t *record, Netns **found, GError **error)
     g_autoptr(GError) doubt = search.doubt;
     if (!listed)
         return false;
-    if (!search.settled && doubt)
+    if (!search.settled && (doubt || !may_inspect_processes()))
         return raise_error(error, ERROR_FAILED, "cannot tell whether %s still exists: %s",
-                           search.label, doubt->message);
+                           search.label,
+                           doubt ? doubt->message : "only root may look at every process");
     *found = search.found;
     return true;
 }

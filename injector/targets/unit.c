@@ -96,8 +96,10 @@ pid_t unit_main_pid(const char *cgroup, GArray *members)
     if (g_str_has_suffix(cgroup, ".slice"))
         return 0;
     g_autoptr(GArray) founders = processes_founders(members);
-    ARRAY_FOREACH (Process, founder, founders)
-        if (founders->len == 1 || pid_was_started_as_main(founder->pid))
-            return founder->pid;
+    for (unsigned i = 0; founders->len > 1 && i < founders->len; i++) {
+        pid_t pid = g_array_index(founders, Process, i).pid;
+        if (pid_was_started_as_main(pid))
+            return pid;
+    }
     return founders->len ? g_array_index(founders, Process, 0).pid : 0;
 }

@@ -37,7 +37,7 @@ static char *count_format(G_GNUC_UNUSED const Param *param, const void *value)
 const ParamType param_victim_count = {"COUNT", sizeof(VictimCount), count_parse, count_format,
                                       NULL};
 
-static bool victims_refuse(const Selection *selection, bool main_only, GError **error)
+static bool victims_refuse(const Selection *selection, bool main_only, bool any, GError **error)
 {
     static const char spared[] = "PID 1, SSH servers and Squall itself are never victims";
     pid_t main_pid = selection->main_pid;
@@ -50,7 +50,7 @@ static bool victims_refuse(const Selection *selection, bool main_only, GError **
     if (main_only)
         return raise_error(error, ERROR_REFUSED,
                            "the target has no main process: give 'count', or narrow it");
-    if (!selection->processes->len)
+    if (!any)
         return raise_error(error, ERROR_REFUSED, "the target holds no process");
     return raise_error(error, ERROR_REFUSED, "every process of the target is off limits: %s%s%s",
                        spared, selection->protected->len ? ", and " : "",
@@ -60,12 +60,13 @@ static bool victims_refuse(const Selection *selection, bool main_only, GError **
 GArray *victims_eligible(const Selection *selection, bool main_only, GError **error)
 {
     g_autoptr(GArray) eligible = g_array_new(false, false, sizeof(Process));
+    bool any = selection->processes->len > 0;
     ARRAY_FOREACH (Process, process, selection->processes)
         if (!process->essential && (!main_only || process->pid == selection->main_pid))
             g_array_append_val(eligible, *process);
     if (eligible->len)
         return g_steal_pointer(&eligible);
-    victims_refuse(selection, main_only, error);
+    victims_refuse(selection, main_only, any, error);
     return NULL;
 }
 
