@@ -13,7 +13,7 @@
 
 struct Client {
     Clients *clients;
-    Link *link;
+    Outlet *outlet;
     AgentRun *run;
     bool greeted;
     bool opening;    /* the answer to its `open` is on the way */
@@ -27,7 +27,7 @@ static void message_drop(void *message)
 
 static void client_disconnect(Client *client)
 {
-    g_clear_pointer(&client->link->channel, channel_free);
+    g_clear_pointer(&client->outlet->channel, channel_free);
     g_queue_clear_full(&client->deferred, message_drop);
     if (client->run && client->run->stage <= RUN_OPEN)
         agent_run_close(client->run, NULL);
@@ -35,7 +35,7 @@ static void client_disconnect(Client *client)
     if (client->opening)
         return;
     g_ptr_array_remove_fast(client->clients->members, client);
-    link_unref(client->link);
+    outlet_unref(client->outlet);
     g_free(client);
 }
 
@@ -63,7 +63,7 @@ static void on_opened(void *context, const GError *error G_GNUC_UNUSED)
 {
     Client *client = context;
     client->opening = false;
-    if (client->link->channel)
+    if (client->outlet->channel)
         client_resume(client);
     else
         client_disconnect(client);
@@ -77,7 +77,7 @@ static void serve_open(Client *client, Request *request, const json_t *message)
     }
     g_clear_pointer(&client->run, agent_run_unref);
     client->run =
-        agent_run_open(client->clients->site, client->link, request, message, on_opened, client);
+        agent_run_open(client->clients->site, client->outlet, request, message, on_opened, client);
     client->opening = client->run != NULL;
 }
 
@@ -181,7 +181,7 @@ static void serve_run_request(AgentRun *run, Request *request, const json_t *mes
 
 static void client_serve(Client *client, const json_t *message)
 {
-    Request *request = request_new(client->link, message_integer(message, "id"));
+    Request *request = request_new(client->outlet, message_integer(message, "id"));
     HostCommand command = host_command_find(message_text(message, "type"));
     if (message_is(message, "hello"))
         serve_hello(client, request, message);
@@ -214,7 +214,7 @@ static void on_message(void *context, const json_t *message)
         return;
     /* Neither can be answered, and the safe thing to do with a broken controller is to end it. */
     if (!json_is_integer(id) ||
-        client->link->unanswered + client->deferred.length >= MAX_UNANSWERED) {
+        client->outlet->unanswered + client->deferred.length >= MAX_UNANSWERED) {
         client_disconnect(client);
         return;
     }
@@ -238,8 +238,8 @@ void clients_admit(Clients *clients, int fd)
     }
     Client *client = g_new0(Client, 1);
     client->clients = clients;
-    client->link = link_new(peer.pid);
-    client->link->channel = channel_new(clients->site->loop, fd, &handlers, client);
+    client->outlet = outlet_new(peer.pid);
+    client->outlet->channel = channel_new(clients->site->loop, fd, &handlers, client);
     g_ptr_array_add(clients->members, client);
 }
 

@@ -1,7 +1,7 @@
 /* The requests about the host as a whole. Each answers `request`, now or later. */
 #pragma once
 
-#include "agent/link.h"
+#include "agent/outlet.h"
 #include "agent/site.h"
 
 typedef void (*HostCommand)(Site *site, Request *request, const json_t *message);

@@ -57,7 +57,7 @@ static void hold_send(Hold *hold, const char *type, const GError *error)
         json_pack("{sI so}", "fault", hold->number, "counters", fault_counters(hold->fault));
     if (error)
         message_set_error(members, error);
-    link_send(hold->run->link, type, members);
+    outlet_send(hold->run->outlet, type, members);
 }
 
 static void hold_refuse(const Hold *hold, Request *request)

@@ -23,4 +23,5 @@ void hold_withdraw(Hold *hold);
 void hold_report(Hold *hold);
 void hold_describe(Hold *hold, json_t *faults);
 
-void hold_free(void *hold);
+/* A GDestroyNotify. */
+void hold_free(void *data);

@@ -36,7 +36,7 @@ static void run_clear(void *data)
     event_free(run->tick);
     event_free(run->silence);
     json_decref(run->left);
-    link_unref(run->link);
+    outlet_unref(run->outlet);
     g_free(run->id);
     g_free(run->name);
     g_free(run->phase);
@@ -112,8 +112,8 @@ void agent_run_abort(AgentRun *run, const char *reason, bool failed)
     run_stop_faults(run);
     log_line(run->site->log, "run %s aborted: %s", run->id, reason);
     if (run->stage == RUN_OPEN)
-        link_send(run->link, "abort",
-                  json_pack("{so sb}", "reason", json_text(reason), "failed", failed));
+        outlet_send(run->outlet, "abort",
+                    json_pack("{so sb}", "reason", json_text(reason), "failed", failed));
     run_withdraw_faults(run);
     agent_run_report_left(run, NULL);
 }
@@ -166,7 +166,7 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
 {
     AgentRun *run = context;
     timer_set(run->tick, clock_now() + HEARTBEAT_INTERVAL);
-    link_send(run->link, "heartbeat", NULL);
+    outlet_send(run->outlet, "heartbeat", NULL);
     for (GList *item = run->placed.head; item; item = item->next)
         hold_report(item->data);
 }
@@ -254,12 +254,12 @@ static bool opening_check(const Site *site, const json_t *message, GError **erro
     return true;
 }
 
-static AgentRun *run_new(Site *site, Link *link, const json_t *message)
+static AgentRun *run_new(Site *site, Outlet *outlet, const json_t *message)
 {
     AgentRun *run = g_rc_box_new(AgentRun);
     *run = (AgentRun){
         .site = site,
-        .link = link_ref(link),
+        .outlet = outlet_ref(outlet),
         .id = g_strdup(message_text(message, "run")),
         .name = text_abridge(message_text(message, "name"), LABEL_CHARACTERS),
         .phase = g_strdup("plan"),
@@ -274,7 +274,7 @@ static AgentRun *run_new(Site *site, Link *link, const json_t *message)
     return run;
 }
 
-AgentRun *agent_run_open(Site *site, Link *link, Request *request, const json_t *message,
+AgentRun *agent_run_open(Site *site, Outlet *outlet, Request *request, const json_t *message,
                          WorkDone done, void *context)
 {
     g_autoptr(GError) error = NULL;
@@ -282,7 +282,7 @@ AgentRun *agent_run_open(Site *site, Link *link, Request *request, const json_t 
         request_answer(request, NULL, error);
         return NULL;
     }
-    AgentRun *run = run_new(site, link, message);
+    AgentRun *run = run_new(site, outlet, message);
     g_ptr_array_add(site->runs, run);
     Opening opening = {
         .run = agent_run_ref(run),
@@ -307,6 +307,6 @@ json_t *agent_run_describe(const AgentRun *run)
     for (const GList *item = run->placed.head; item; item = item->next)
         hold_describe(item->data, faults);
     return json_pack("{ss ss si ss sI so}", "run", run->id, "name", run->name, "pid",
-                     run->link->pid, "phase", run->phase, "age_ms",
+                     run->outlet->pid, "phase", run->phase, "age_ms",
                      (json_int_t)((clock_now() - run->opened) / MILLISECOND), "faults", faults);
 }

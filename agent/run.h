@@ -1,7 +1,7 @@
 /* A run, as the agent knows it: a controller's heartbeat, its policies and its faults. */
 #pragma once
 
-#include "agent/link.h"
+#include "agent/outlet.h"
 #include "agent/site.h"
 
 typedef enum {
@@ -14,7 +14,7 @@ typedef enum {
 /* Counted by reference, since workers may outlast the connection. Only the loop changes it. */
 typedef struct {
     Site *site;
-    Link *link;
+    Outlet *outlet;
     RunStage stage;
     char *id, *name, *phase;
     uint64_t seed;
@@ -30,7 +30,7 @@ typedef struct {
 
 /* Answers `request`, then calls `done`, once the run is open or has been refused. Returns NULL,
  * and never calls `done`, if it was refused at once. */
-AgentRun *agent_run_open(Site *site, Link *link, Request *request, const json_t *message,
+AgentRun *agent_run_open(Site *site, Outlet *outlet, Request *request, const json_t *message,
                          WorkDone done, void *context);
 
 AgentRun *agent_run_ref(AgentRun *run);

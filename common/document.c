@@ -94,7 +94,7 @@ static bool reader_charge(Reader *reader, const Node *node, const Node *place, u
     reader->added_bytes += node->text ? strlen(node->text) : 0;
     reader->added_bytes += node->key ? strlen(node->key->text) : 0;
     if (reader->added_nodes > DOCUMENT_MAX_ADDED_NODES ||
-        reader->added_bytes > DOCUMENT_MAX_ADDED_BYTES)
+        reader->added_bytes > (size_t)DOCUMENT_MAX_ADDED_BYTES)
         return node_fail(error, place, "aliases expand to more than %d values or %d MiB",
                          DOCUMENT_MAX_ADDED_NODES, DOCUMENT_MAX_ADDED_BYTES >> 20);
     if (node->children && !check_depth(place, depth, error))
@@ -292,7 +292,7 @@ static Source *source_decode(const char *name, const char *text, size_t length, 
 {
     g_autoptr(Source) blank = source_new(name, "", 0);
     Node start = place_of_byte(blank, 0);
-    if (length > DOCUMENT_MAX_BYTES) {
+    if (length > (size_t)DOCUMENT_MAX_BYTES) {
         g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "%s:1:1: the file is larger than %d MiB",
                     blank->name, DOCUMENT_MAX_BYTES >> 20);
         return NULL;

@@ -151,7 +151,9 @@ static void clear_value(const Param *param, void *value)
 
 void params_clear(const Param *table, void *object)
 {
-    g_autoptr(GArray) fields = fields_of(object ? table : NULL);
+    if (!object)
+        return;
+    g_autoptr(GArray) fields = fields_of(table);
     ARRAY_FOREACH (Field, field, fields)
         clear_value(field->param, (char *)object + field->offset);
 }

@@ -71,7 +71,7 @@ static const Scale size_scales[] = {
 
 static const Dimension dimensions[] = {
     [UNIT_NUMBER] = {"number", {""}, 1e300, no_scales},
-    [UNIT_DURATION] = {"duration", {"ms", "s"}, 1000 * DAY, duration_scales},
+    [UNIT_DURATION] = {"duration", {"ms", "s"}, 1000.0 * DAY, duration_scales},
     [UNIT_SHARE] = {"share", {"%"}, 1, share_scales},
     [UNIT_RATE] = {"rate", {"/s", "/min"}, 1e12, rate_scales},
     [UNIT_BANDWIDTH] = {"bandwidth", {"Mbit/s", "MB/s"}, 1e15 / 8, bandwidth_scales},
@@ -267,7 +267,7 @@ static UnitText format_duration(double value, int digits)
         return (UnitText){"0s"};
     if (round_to_digits(value / SECOND, digits) < 60 || value > 0x1p62)
         return format_scaled(duration_scales, value, digits);
-    double grain = digits == EXACT_DIGITS ? 1 : value < HOUR ? SECOND : MINUTE;
+    double grain = digits == EXACT_DIGITS ? 1 : value < HOUR ? (double)SECOND : (double)MINUTE;
     Duration rest = (Duration)(round(value / grain) * grain);
     UnitText result = {""};
     const Scale *scale = &duration_scales[G_N_ELEMENTS(duration_scales) - 2];

@@ -12,7 +12,8 @@ static bool fail_unknown(const Expansion *expansion, const Node *node, const cha
                          GError **error)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    PTR_ARRAY_FOREACH (Node, variable, expansion->vars ? expansion->vars->children : NULL)
+    const GPtrArray *variables = expansion->vars ? expansion->vars->children : NULL;
+    PTR_ARRAY_FOREACH (Node, variable, variables)
         g_ptr_array_add(names, variable->key->text);
     g_ptr_array_add(names, NULL);
     g_autofree char *hint = suggest_name(name, (const char *const *)names->pdata);
@@ -30,7 +31,7 @@ static bool append_variable(Expansion *expansion, const Node *node, const char *
     if (!value)
         return false;
     expansion->added_bytes += strlen(value);
-    if (expansion->added_bytes > DOCUMENT_MAX_ADDED_BYTES)
+    if (expansion->added_bytes > (size_t)DOCUMENT_MAX_ADDED_BYTES)
         return node_fail(error, node, "variables expand to more than %d MiB",
                          DOCUMENT_MAX_ADDED_BYTES >> 20);
     g_string_append(result, value);

@@ -10,19 +10,19 @@ typedef struct {
     Channel *channel; /* NULL once the client has gone */
     pid_t pid;
     unsigned unanswered;
-} Link;
+} Outlet;
 
-Link *link_new(pid_t pid);
-Link *link_ref(Link *link);
-void link_unref(Link *link);
+Outlet *outlet_new(pid_t pid);
+Outlet *outlet_ref(Outlet *outlet);
+void outlet_unref(Outlet *outlet);
 
 /* Takes ownership of `members`, which may be NULL. */
-void link_send(Link *link, const char *type, json_t *members);
+void outlet_send(Outlet *outlet, const char *type, json_t *members);
 
 /* Freed by its answer, of which it gets exactly one. */
 typedef struct Request Request;
 
-Request *request_new(Link *link, json_int_t id);
+Request *request_new(Outlet *outlet, json_int_t id);
 
 /* Takes ownership of `members`. Either it or `error` may be NULL. */
 void request_answer(Request *request, json_t *members, const GError *error);

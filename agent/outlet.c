@@ -1,4 +1,4 @@
-#include "agent/link.h"
+#include "agent/outlet.h"
 
 #include "common/protocol.h"
 #include "common/text.h"
@@ -6,40 +6,40 @@
 #define MESSAGE_CHARACTERS 1000
 
 struct Request {
-    Link *link;
+    Outlet *outlet;
     json_int_t id;
 };
 
-Link *link_new(pid_t pid)
+Outlet *outlet_new(pid_t pid)
 {
-    Link *link = g_rc_box_new0(Link);
-    link->pid = pid;
-    return link;
+    Outlet *outlet = g_rc_box_new0(Outlet);
+    outlet->pid = pid;
+    return outlet;
 }
 
-Link *link_ref(Link *link)
+Outlet *outlet_ref(Outlet *outlet)
 {
-    return g_rc_box_acquire(link);
+    return g_rc_box_acquire(outlet);
 }
 
-void link_unref(Link *link)
+void outlet_unref(Outlet *outlet)
 {
-    g_rc_box_release(link);
+    g_rc_box_release(outlet);
 }
 
-void link_send(Link *link, const char *type, json_t *members)
+void outlet_send(Outlet *outlet, const char *type, json_t *members)
 {
     g_autoptr(json_t) message = json_pack("{ss}", "type", type);
     json_object_update_new(message, members);
-    if (link->channel)
-        channel_send(link->channel, g_steal_pointer(&message));
+    if (outlet->channel)
+        channel_send(outlet->channel, g_steal_pointer(&message));
 }
 
-Request *request_new(Link *link, json_int_t id)
+Request *request_new(Outlet *outlet, json_int_t id)
 {
     Request *request = g_new(Request, 1);
-    *request = (Request){link_ref(link), id};
-    link->unanswered++;
+    *request = (Request){outlet_ref(outlet), id};
+    outlet->unanswered++;
     return request;
 }
 
@@ -49,9 +49,9 @@ void request_answer(Request *request, json_t *members, const GError *error)
     json_object_update_new(reply, members);
     if (error)
         message_set_error(reply, error);
-    link_send(request->link, "reply", reply);
-    request->link->unanswered--;
-    link_unref(request->link);
+    outlet_send(request->outlet, "reply", reply);
+    request->outlet->unanswered--;
+    outlet_unref(request->outlet);
     g_free(request);
 }
 
