@@ -16,8 +16,8 @@
 #include <linux/if_tun.h>
 #include <linux/virtio_net.h>
 
-/* The packets that the device keeps until the thread reads them. */
-#define RING_PACKETS 65536
+/* The packets that the device keeps until the thread reads them. Newer kernels allow no more. */
+#define RING_PACKETS INT16_MAX
 
 /* The largest IP packet, under its headers. */
 #define LARGEST_FRAME (sizeof(struct virtio_net_hdr) + ETH_HLEN + 8 + 40 + 65535)
