@@ -53,25 +53,35 @@ typedef struct {
     char *id;   /* NULL if no run began */
     char *name; /* NULL if the file could not be read */
     Verdict verdict;
-    char *reason; /* one or more sentences; never NULL */
-    bool dry_run; /* if so, VERDICT_PASSED only means that it was planned: show "planned" */
+    char *reason;      /* one or more sentences; never NULL */
+    unsigned findings; /* of that verdict */
+    bool dry_run;      /* if so, VERDICT_PASSED only means that it was planned: show "planned" */
     int64_t seed;
     char *host; /* the agent's, or NULL */
     Duration elapsed;
     Duration recovery_time; /* or -1 if it was not measured, or steady state did not return */
-    int command_status;     /* of `-- COMMAND`, 128 + N for signal N; or -1 if it never ran */
-    GArray *steps;          /* StepResult */
-    GArray *rollback;       /* StepResult */
-    GArray *checks;         /* CheckResult */
-    GPtrArray *left;        /* char *: what is still in place */
-    GPtrArray *warnings;    /* char * */
-    json_t *limits;         /* the tightest value of each limit, as text; or NULL */
+    int command_status;  /* of `-- COMMAND`, 128 + N for signal N; -1 unless it ended by itself */
+    GArray *steps;       /* StepResult */
+    GArray *rollback;    /* StepResult */
+    GArray *checks;      /* CheckResult */
+    GPtrArray *left;     /* char *: what is still in place */
+    GPtrArray *warnings; /* char * */
+    json_t *limits;      /* the tightest value of each limit, as text; or NULL */
 } Result;
+
+/* Has nothing against it yet, and an empty reason. Both arguments may be NULL. */
+Result *result_new(const char *id, const char *name);
 
 /* The result of a run that could not begin. `name` may be NULL. */
 Result *result_from_error(const char *name, const GError *error);
 void result_free(Result *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Result, result_free)
+
+/* Adds a finding. The highest verdict stands, and the reason lists the first findings of it. */
+void result_add_finding(Result *result, Verdict verdict, const char *text);
+
+/* Adds to `left`, unless it is there already, and makes the verdict an error. */
+void result_add_left(Result *result, const char *what);
 
 /* What `--json` prints. */
 json_t *result_to_json(const Result *result);

@@ -1,0 +1,126 @@
+#include "controller/local/agent_process.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+#include "common/policy.h"
+#include "common/protocol.h"
+
+#define COMPLAINT_MAX_BYTES 4096
+
+struct AgentProcess {
+    int pidfd, pipe;
+    Event *exited, *readable;
+    GString *complaint;
+    AgentStarted on_started;
+    void *context;
+};
+
+static void set_descriptors(posix_spawn_file_actions_t *actions, int complaints)
+{
+    posix_spawn_file_actions_adddup2(actions, complaints, STDERR_FILENO);
+    posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1);
+    posix_spawn_file_actions_addchdir_np(actions, "/");
+}
+
+static void set_attributes(posix_spawnattr_t *attributes)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(attributes, &signals);
+    posix_spawnattr_setflags(attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+}
+
+/* Returns 0 or an errno. */
+static int agent_spawn(const char *flag, int complaints, pid_t *pid)
+{
+    const char *policy = policy_path(flag);
+    const char *argv[] = {"squall", "agent", "--on-demand", policy ? "--policy" : NULL,
+                          policy,   NULL};
+    g_auto(GStrv) environment =
+        g_environ_setenv(g_get_environ(), "SQUALL_STATE_DIR", state_directory(), true);
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    set_descriptors(&actions, complaints);
+    set_attributes(&attributes);
+    int failure =
+        posix_spawn(pid, "/proc/self/exe", &actions, &attributes, (char **)argv, environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+static void agent_process_reap(evutil_socket_t pidfd, short events G_GNUC_UNUSED,
+                               void *data G_GNUC_UNUSED)
+{
+    siginfo_t info;
+    waitid(P_PIDFD, pidfd, &info, WEXITED | WNOHANG);
+}
+
+static void agent_process_read(evutil_socket_t fd, short events G_GNUC_UNUSED, void *data)
+{
+    AgentProcess *process = data;
+    char buffer[512];
+    ssize_t count = read(fd, buffer, sizeof buffer);
+    if (count > 0 && process->complaint->len < COMPLAINT_MAX_BYTES)
+        g_string_append_len(process->complaint, buffer, count);
+    if (count > 0 || (count < 0 && errno == EINTR))
+        return;
+    event_del(process->readable);
+    const char *complaint = g_strstrip(process->complaint->str);
+    g_autoptr(GError) error = NULL;
+    if (*complaint)
+        g_set_error(&error, SQUALL_ERROR, ERROR_FAILED, "the agent could not start: %s", complaint);
+    process->on_started(process->context, error);
+}
+
+AgentProcess *agent_process_start(Loop *loop, const char *policy, AgentStarted on_started,
+                                  void *context, GError **error)
+{
+    int ends[2] = {-1, -1};
+    int failure = pipe2(ends, O_CLOEXEC) < 0 ? errno : 0;
+    auto_fd ours = ends[0];
+    auto_fd theirs = ends[1];
+    pid_t pid = 0;
+    if (!failure)
+        failure = agent_spawn(policy, theirs, &pid);
+    if (failure) {
+        error_set_errno(error, failure, "cannot start the agent");
+        return NULL;
+    }
+    AgentProcess *process = g_new(AgentProcess, 1);
+    *process = (AgentProcess){
+        .pidfd = pidfd_open(pid, 0),
+        .pipe = g_steal_fd(&ours),
+        .complaint = g_string_new(NULL),
+        .on_started = on_started,
+        .context = context,
+    };
+    process->exited = event_new(loop, process->pidfd, EV_READ, agent_process_reap, NULL);
+    process->readable =
+        event_new(loop, process->pipe, EV_READ | EV_PERSIST, agent_process_read, process);
+    event_add(process->exited, NULL);
+    event_add(process->readable, NULL);
+    return process;
+}
+
+void agent_process_free(AgentProcess *process)
+{
+    agent_process_reap(process->pidfd, 0, NULL);
+    event_free(process->exited);
+    event_free(process->readable);
+    fd_clear(&process->pidfd);
+    fd_clear(&process->pipe);
+    g_string_free(process->complaint, true);
+    g_free(process);
+}

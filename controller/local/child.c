@@ -1,0 +1,236 @@
+#include "controller/local/child.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "controller/local/caller.h"
+
+#define STOP_GRACE (2 * SECOND)
+
+/* What shells exit with when they cannot run a program. */
+#define EXIT_CANNOT_RUN 126
+
+struct Child {
+    pid_t pid;
+    int pidfd; /* -1 once it is reaped */
+    bool held, stopping;
+
+    /* A held child waits to read from this pipe. For another, it is the tether: see tether_tie. */
+    int pipe[2];
+
+    Event *exited, *overdue;
+    ChildExited on_exit;
+    void *context;
+};
+
+/* All that the child needs, found before the fork, since other threads may hold locks. */
+typedef struct {
+    const char *path;
+    char *const *argv;
+    const Caller *caller; /* of a held child */
+    pid_t parent;
+} Program;
+
+char *program_find(const char *program, GError **error)
+{
+    char *path = g_find_program_in_path(program);
+    if (!path)
+        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
+                    strchr(program, '/') ? "'%s' is not an executable file"
+                                         : "there is no program '%s' in PATH",
+                    program);
+    return path;
+}
+
+/* Handlers go, since they would speak for the parent. What Squall inherited as ignored stays so. */
+static void signals_reset(void)
+{
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 &&
+            (action.sa_handler != SIG_IGN || number == SIGPIPE))
+            sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+/* When one end of a pipe is closed for good, the kernel signals the owner of the other. Once the
+ * child has done exec, only the parent holds the ends, so its death kills the whole group.
+ * PR_SET_PDEATHSIG would reach the leader alone, and not a set-uid one. */
+static bool tether_tie(const int ends[2])
+{
+    for (int i = 0; i < 2; i++)
+        if (fcntl(ends[i], F_SETOWN, -getpid()) < 0 || fcntl(ends[i], F_SETSIG, SIGKILL) < 0 ||
+            fcntl(ends[i], F_SETFL, O_ASYNC) < 0)
+            return false;
+    return true;
+}
+
+static void tether_cut(const int ends[2])
+{
+    for (int i = 0; i < 2; i++)
+        fcntl(ends[i], F_SETFL, 0);
+}
+
+static bool enter_step(const Child *child)
+{
+    auto_fd nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return nothing >= 0 && setpgid(0, 0) == 0 && tether_tie(child->pipe) &&
+           dup2(nothing, STDIN_FILENO) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
+}
+
+static bool enter_held(const Child *child, const Program *program)
+{
+    close(child->pipe[1]);
+    char released = 0;
+    if (TEMP_FAILURE_RETRY(read(child->pipe[0], &released, 1)) != 1)
+        _exit(EXIT_CANNOT_RUN);
+    /* A change of user clears the parent-death signal, so that comes second. */
+    if (!caller_become(program->caller) || prctl(PR_SET_PDEATHSIG, SIGTERM) < 0)
+        return false;
+    if (getppid() != program->parent)
+        _exit(EXIT_CANNOT_RUN);
+    return true;
+}
+
+G_GNUC_NORETURN static void child_main(const Child *child, const Program *program)
+{
+    signals_reset();
+    if (child->held ? enter_held(child, program) : enter_step(child))
+        execve(program->path, program->argv, child->held ? program->caller->environment : environ);
+    const char *words[] = {"squall: cannot run ", program->path, ": ", strerrordesc_np(errno),
+                           "\n"};
+    struct iovec parts[G_N_ELEMENTS(words)];
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        parts[i] = (struct iovec){(char *)words[i], strlen(words[i])};
+    G_GNUC_UNUSED ssize_t written = writev(STDERR_FILENO, parts, G_N_ELEMENTS(parts));
+    _exit(EXIT_CANNOT_RUN);
+}
+
+/* The leader is not reaped yet, so its id still names this group and no other. */
+static void child_signal(const Child *child, int number)
+{
+    if (child->pidfd < 0)
+        return;
+    if (child->held || getpgid(child->pid) != child->pid)
+        pidfd_send_signal(child->pidfd, number, NULL, 0);
+    if (!child->held)
+        kill(-child->pid, number);
+}
+
+static void child_on_exit(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *data)
+{
+    Child *child = data;
+    if (child->stopping)
+        child_signal(child, SIGKILL);
+    tether_cut(child->pipe);
+    int status = W_EXITCODE(EXIT_CANNOT_RUN, 0);
+    TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
+    fd_clear(&child->pidfd);
+    fd_clear(&child->pipe[0]);
+    fd_clear(&child->pipe[1]);
+    child->on_exit(child->context, child, status);
+}
+
+static void child_on_overdue(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED,
+                             void *data)
+{
+    child_signal(data, SIGKILL);
+}
+
+static bool child_fork(Child *child, const Program *program)
+{
+    if (pipe2(child->pipe, O_CLOEXEC) < 0)
+        return false;
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    child->pid = fork();
+    if (child->pid == 0)
+        child_main(child, program);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (child->pid < 0)
+        return false;
+    if (!child->held)
+        setpgid(child->pid, child->pid);
+    child->pidfd = pidfd_open(child->pid, 0);
+    if (child->pidfd < 0)
+        kill(child->pid, SIGKILL);
+    return child->pidfd >= 0;
+}
+
+static Child *child_new(Loop *loop, char *const *argv, const Caller *caller, ChildExited on_exit,
+                        void *context, GError **error)
+{
+    g_autofree char *path = program_find(argv[0], error);
+    if (!path)
+        return NULL;
+    Child *child = g_new(Child, 1);
+    *child = (Child){
+        .pidfd = -1, .held = caller, .pipe = {-1, -1}, .on_exit = on_exit, .context = context};
+    if (!child_fork(child, &(Program){path, argv, caller, getpid()})) {
+        error_set_errno(error, errno, "cannot start %s", argv[0]);
+        child_free(child);
+        return NULL;
+    }
+    child->exited = event_new(loop, child->pidfd, EV_READ, child_on_exit, child);
+    child->overdue = evtimer_new(loop, child_on_overdue, child);
+    event_add(child->exited, NULL);
+    return child;
+}
+
+Child *child_start(Loop *loop, char *const *argv, ChildExited on_exit, void *context,
+                   GError **error)
+{
+    return child_new(loop, argv, NULL, on_exit, context, error);
+}
+
+Child *child_hold(Loop *loop, char *const *argv, ChildExited on_exit, void *context, GError **error)
+{
+    g_auto(Caller) caller = {0};
+    if (!caller_find(&caller, error))
+        return NULL;
+    return child_new(loop, argv, &caller, on_exit, context, error);
+}
+
+bool child_release(Child *child, GError **error)
+{
+    if (child->pidfd < 0)
+        return raise_error(error, ERROR_REFUSED, "the command was killed before it could start");
+    return write(child->pipe[1], "", 1) == 1 ||
+           raise_errno(error, errno, "cannot start the command");
+}
+
+pid_t child_pid(const Child *child)
+{
+    return child->pid;
+}
+
+void child_stop(Child *child)
+{
+    child->stopping = true;
+    child_signal(child, SIGTERM);
+    child_signal(child, SIGCONT);
+    timer_set(child->overdue, clock_now() + STOP_GRACE);
+}
+
+void child_free(Child *child)
+{
+    child_signal(child, SIGKILL);
+    /* One that was stopped in vain cannot be waited for. */
+    if (child->pidfd >= 0 && !child->stopping)
+        TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+    g_clear_pointer(&child->exited, event_free);
+    g_clear_pointer(&child->overdue, event_free);
+    fd_clear(&child->pidfd);
+    fd_clear(&child->pipe[0]);
+    fd_clear(&child->pipe[1]);
+    g_free(child);
+}

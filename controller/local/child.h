@@ -1,0 +1,34 @@
+/* Programs that a run starts. No shell is ever involved. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+#include "common/loop.h"
+
+typedef struct Child Child;
+
+/* `status` is as from waitpid. Called from the loop, and may not free the child. */
+typedef void (*ChildExited)(void *context, Child *child, int status);
+
+/* The program's path. Fails with ERROR_REFUSED. */
+char *program_find(const char *program, GError **error);
+
+/* For a `run` step: in a process group of its own, with no input, and with its output on stderr.
+ * Until it has ended by itself, the whole group dies with this process. */
+Child *child_start(Loop *loop, char *const *argv, ChildExited on_exit, void *context,
+                   GError **error);
+
+/* For `inject -- COMMAND`: with this process's terminal and streams, as the user who called sudo.
+ * It waits before exec until it is released, and holds each descriptor that is open now. */
+Child *child_hold(Loop *loop, char *const *argv, ChildExited on_exit, void *context,
+                  GError **error);
+bool child_release(Child *child, GError **error);
+
+pid_t child_pid(const Child *child);
+
+/* Sends SIGTERM, and SIGKILL if that has not ended it in two seconds. */
+void child_stop(Child *child);
+
+/* Kills it, if it still runs. */
+void child_free(Child *child);

@@ -1,0 +1,64 @@
+#include "controller/measure/span.h"
+
+Span *span_new(const Condition *condition, double limit, Instant from, Instant until, bool slides)
+{
+    Duration length = condition_test_window(condition);
+    Span *span = g_new(Span, 1);
+    *span = (Span){
+        .condition = condition,
+        .window = window_new(condition, limit, slides || length > 0),
+        .length = length,
+        .from = from,
+        .until = until,
+        .last_bad_start = INT64_MIN,
+    };
+    return span;
+}
+
+void span_free(Span *span)
+{
+    window_free(span->window);
+    g_free(span);
+}
+
+static bool reading_is_worse(const Condition *condition, const Reading *reading,
+                             const Reading *other)
+{
+    static const int ranks[] = {[CHECK_HELD] = 0, [CHECK_UNKNOWN] = 1, [CHECK_BROKEN] = 2};
+    if (reading->outcome != other->outcome)
+        return ranks[reading->outcome] > ranks[other->outcome];
+    return condition_leans(condition, false, reading->value, other->value);
+}
+
+static void span_judge_window(Span *span, Instant end)
+{
+    span->latest = window_judge(span->window, span->length);
+    if (!span->judged || reading_is_worse(span->condition, &span->latest, &span->worst))
+        span->worst = span->latest;
+    span->judged = true;
+    if (span->latest.outcome != CHECK_HELD) {
+        span->last_bad = span->latest;
+        span->last_bad_start = MIN(window_oldest(span->window), end);
+    }
+}
+
+void span_add(Span *span, const Observation *observation)
+{
+    bool missing = observation->outcome == SAMPLE_MISSING;
+    Instant start = observation->start;
+    Instant last = missing ? start + observation->latency : start;
+    if (last < span->from || start >= span->until)
+        return;
+    if (span->length)
+        window_slide(span->window, MIN(start - span->length + EDGE_SLACK, start));
+    window_add(span->window, observation, start);
+
+    Duration covered = start + probe_interval(span->condition->probe) - span->from;
+    if (span->length && (missing || covered + EDGE_SLACK >= span->length))
+        span_judge_window(span, last);
+}
+
+Reading span_judge(const Span *span)
+{
+    return span->judged ? span->worst : window_judge(span->window, span->until - span->from);
+}

@@ -1,0 +1,29 @@
+/* A condition that must hold for the requests that started in a stretch of time: taken together, or
+ * in every window of its own length. */
+#pragma once
+
+#include "controller/measure/window.h"
+
+typedef struct {
+    const Condition *condition;
+    Window *window;
+    Duration length; /* of its windows, or 0 */
+    Instant from, until;
+
+    /* Of the windows judged so far. */
+    bool judged;
+    Reading worst, latest;
+    Reading last_bad;
+    Instant last_bad_start; /* where that window's first request lies, or INT64_MIN */
+} Span;
+
+/* `until` is NEVER while it is not known. With `slides`, the caller may slide the window of a
+ * condition that has no length of its own. */
+Span *span_new(const Condition *condition, double limit, Instant from, Instant until, bool slides);
+void span_free(Span *span);
+
+/* Takes requests in the order of their starts, and ignores those outside the span. */
+void span_add(Span *span, const Observation *observation);
+
+/* The judgement, once every request before `until` has been added. */
+Reading span_judge(const Span *span);

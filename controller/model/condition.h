@@ -1,0 +1,68 @@
+/* `PROBE.METRIC OP VALUE [over WINDOW]` */
+#pragma once
+
+#include "probes/probe.h"
+
+/* A window keeps each of its samples, so its size has a cap. */
+#define WINDOW_MAX_SAMPLES 5000000
+
+typedef struct {
+    char *name;
+    unsigned index; /* among the experiment's probes */
+    ProbeSpec *spec;
+} NamedProbe;
+
+/* What is computed from the samples. Metrics of one sort are judged alike. */
+typedef enum {
+    METRIC_SUCCESS,
+    METRIC_ERRORS,
+    METRIC_FAILURES,
+    METRIC_COUNT,
+    METRIC_RATE,
+    METRIC_MEAN,
+    METRIC_PERCENTILE, /* `max` too */
+    METRIC_VALUE,
+    METRIC_INFLIGHT,
+} Metric;
+
+/* The results of a comparison. An operator is the set of those that it accepts. */
+typedef enum { ORDER_LESS = 1 << 0, ORDER_EQUAL = 1 << 1, ORDER_GREATER = 1 << 2 } Order;
+
+typedef struct {
+    char *text;
+    Node *node; /* for positions */
+    const NamedProbe *probe;
+    Metric metric;
+    Unit unit;
+    double quantile;  /* of a percentile, above 0 and up to 1 */
+    unsigned accepts; /* Order */
+    bool relative;
+    double value;    /* in the unit's base; or, if relative, a multiple of the baseline */
+    Duration window; /* `over`, or 0 */
+} Condition;
+
+/* `probes` maps names to NamedProbe, which must outlive the condition. */
+Condition *condition_parse(const Node *node, GHashTable *probes, GError **error);
+void condition_free(Condition *condition);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Condition, condition_free)
+
+bool metric_is_latency(Metric metric);
+
+/* Whether it is a reading at one moment, as opposed to a summary of requests. */
+bool metric_is_level(Metric metric);
+
+/* How many samples it takes to show that the condition holds against `limit`, which may be NAN. */
+uint64_t condition_samples_needed(const Condition *condition, double limit);
+
+/* The length of its window as an abort rule, and as anything else. 0 stands for the whole time
+ * under test, and 1 for the latest sample. */
+Duration condition_abort_window(const Condition *condition);
+Duration condition_test_window(const Condition *condition);
+
+Duration probe_interval(const NamedProbe *probe);
+
+/* A second, or ten intervals if that is longer. */
+Duration probe_default_window(const NamedProbe *probe);
+
+/* How many requests are planned in `span`: not always a whole number. */
+double probe_requests_in(const NamedProbe *probe, Duration span);

@@ -1,0 +1,75 @@
+/* What an experiment holds, for the controller's own use. */
+#pragma once
+
+#include "common/policy.h"
+#include "controller/experiment.h"
+#include "controller/model/condition.h"
+#include "injector/kinds.h"
+
+#define EXPERIMENT_MAX_STEPS 1000
+#define EXPERIMENT_MAX_PROBES 100
+#define EXPERIMENT_MAX_CONDITIONS 1000
+
+typedef enum { ACTION_FAULT, ACTION_WAIT, ACTION_RUN, ACTION_PARALLEL } Action;
+typedef enum { ON_FAIL_STOP, ON_FAIL_CONTINUE } OnFail;
+
+typedef struct {
+    Action action;
+    char *name;
+    Duration after, settle;
+    OnFail on_fail;
+    GPtrArray *expect; /* Condition */
+
+    Duration length; /* of its action, without `after`; NEVER if a program decides that */
+
+    FaultSpec *fault;
+    GPtrArray *children; /* of a parallel: Step */
+    char **argv;         /* of a run, or of the command that holds a fault */
+    Duration timeout;    /* of a run */
+
+    /* What the step of `inject -- COMMAND` left open. Its spec holds stand-ins for these. */
+    bool targets_command, lasts_longest;
+
+    GArray *expect_nodes, *child_nodes, *words; /* as loaded: Node *, Node * and char * */
+} Step;
+
+struct Experiment {
+    char *name, *description;
+    Duration baseline; /* 0 if nothing needs one */
+    Duration recovery;
+    int64_t seed; /* -1 to draw one */
+    Policy *limits;
+    GPtrArray *probes;           /* NamedProbe */
+    GHashTable *probes_by_name;  /* to the same */
+    GPtrArray *conditions;       /* Condition: the owner of them all */
+    GPtrArray *steady, *abort;   /* Condition */
+    GPtrArray *steps, *rollback; /* Step */
+    unsigned step_count;         /* at every depth */
+    char **command;              /* of `inject -- COMMAND`, or NULL */
+    GPtrArray *warnings;
+
+    Node *vars_node, *probes_node, *limits_node;
+    GArray *steady_nodes, *abort_nodes, *step_nodes, *rollback_nodes; /* Node * */
+};
+
+/* Parses `nodes`, which may be NULL, into conditions that the experiment owns. */
+GPtrArray *experiment_load_conditions(Experiment *experiment, const GArray *nodes, GError **error);
+
+/* `nodes` may be NULL. Returns Step. */
+GPtrArray *steps_load(Experiment *experiment, const GArray *nodes, bool rollback, GError **error);
+
+/* Of steps that run one after another, with their delays; NEVER if it is not known. */
+Duration steps_length(const GPtrArray *steps);
+
+/* "wait 5s", "run systemctl restart shop" */
+char *step_describe(const Step *step);
+
+/* A program and its arguments, quoted where they need it. */
+char *argv_describe(char *const *argv);
+
+/* Sets the length of the baseline, and warns of conditions that cannot be judged as written.
+ * `document` is the experiment's map. */
+bool experiment_review(Experiment *experiment, const Node *document, GError **error);
+
+/* Fails with ERROR_INVALID if an entry of the policy's `faults` matches no kind. */
+bool policy_check_kinds(const Policy *policy, GError **error);

@@ -1,0 +1,270 @@
+#include "common/suggest.h"
+#include "controller/model/model.h"
+
+#define DEFAULT_WATCH (10 * SECOND)
+
+const Param step_params[] = {
+    {"name", &param_text, offsetof(Step, name), .help = "what results call the step"},
+    {"expect", &param_node, offsetof(Step, expect_nodes), "conditions judged over the step",
+     .flags = PARAM_LIST},
+    {"after", &param_duration, offsetof(Step, after), .help = "a delay before it starts"},
+    {"settle", &param_duration, offsetof(Step, settle),
+     .help = "how much of its start `expect` ignores"},
+    {"on_fail", &param_choice, offsetof(Step, on_fail), "whether later steps run if it fails",
+     .fallback = "stop", .choices = (const char *const[]){"stop", "continue", NULL}},
+    {0},
+};
+
+static const Param wait_params[] = {
+    {"wait", &param_duration, offsetof(Step, length), .help = "how long to do nothing"},
+    {0},
+};
+
+static const Param run_params[] = {
+    {"run", &param_any_text, offsetof(Step, words), "a program and its arguments",
+     .flags = PARAM_LIST},
+    {"timeout", &param_duration, offsetof(Step, timeout), "how long it may take", PARAM_POSITIVE,
+     .fallback = "5m"},
+    {0},
+};
+
+static const Param parallel_params[] = {
+    {"parallel", &param_node, offsetof(Step, child_nodes), "steps that run together",
+     .flags = PARAM_LIST},
+    {0},
+};
+
+static const char *const action_names[] = {[ACTION_FAULT] = "fault",
+                                           [ACTION_WAIT] = "wait",
+                                           [ACTION_RUN] = "run",
+                                           [ACTION_PARALLEL] = "parallel",
+                                           NULL};
+
+static GPtrArray *list_load(Experiment *experiment, const GArray *nodes, const char *prefix,
+                            bool rollback, GError **error);
+
+static void step_free(Step *step)
+{
+    params_clear(step_params, step);
+    params_clear(run_params, step);
+    params_clear(parallel_params, step);
+    g_clear_pointer(&step->expect, g_ptr_array_unref);
+    g_clear_pointer(&step->children, g_ptr_array_unref);
+    g_clear_pointer(&step->fault, fault_spec_free);
+    g_strfreev(step->argv);
+    g_free(step);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Step, step_free)
+
+static Duration length_add(Duration first, Duration second)
+{
+    return first > NEVER - second ? NEVER : first + second;
+}
+
+static bool is_common_key(const char *key)
+{
+    for (const Param *param = step_params; param->name; param++)
+        if (g_str_equal(param->name, key))
+            return true;
+    return false;
+}
+
+static bool fail_without_action(const Node *node, GError **error)
+{
+    static const char need[] = "a step needs one of fault, wait, run and parallel";
+    if (node->kind != NODE_MAP)
+        return node_fail(error, node, "%s, as in 'wait: 5s'", need);
+    PTR_ARRAY_FOREACH (const Node, child, node->children) {
+        if (is_common_key(child->key->text))
+            continue;
+        g_autofree char *hint = suggest_name(child->key->text, action_names);
+        return node_fail(error, child->key, "this step has no action: '%s' is not one%s",
+                         child->key->text, hint);
+    }
+    return node_fail(error, node, "%s", need);
+}
+
+static bool find_action(const Node *node, Action *action, GError **error)
+{
+    const char *found = NULL;
+    for (Action candidate = 0; action_names[candidate]; candidate++) {
+        const Node *child = node_get(node, action_names[candidate]);
+        if (!child)
+            continue;
+        if (found)
+            return node_fail(error, child->key,
+                             "a step cannot have both '%s' and '%s'; make them two steps", found,
+                             action_names[candidate]);
+        found = action_names[candidate];
+        *action = candidate;
+    }
+    return found || fail_without_action(node, error);
+}
+
+static bool load_keys(Step *step, const Node *node, const Param *table, GError **error)
+{
+    const Binding bindings[] = {{step_params, step}, {table, step}};
+    return params_load_all(node, bindings, G_N_ELEMENTS(bindings), error);
+}
+
+static bool load_fault(Step *step, const Node *node, const Experiment *experiment, GError **error)
+{
+    step->fault = fault_spec_load(node, &(Binding){step_params, step}, error);
+    if (!step->fault)
+        return false;
+    step->length = step->fault->duration;
+    if (step->fault->kind->instant && !node_get(node, "for") && experiment->probes->len > 0)
+        step->length = DEFAULT_WATCH;
+    return true;
+}
+
+/* The command's cgroup and the longest duration allowed are known only to a run. */
+static bool load_held_fault(Step *step, const Node *node, const Experiment *experiment,
+                            GError **error)
+{
+    const Node *name = node_get(node, "fault");
+    const FaultKind *kind = fault_kind_find(name->text ? name->text : "", error);
+    if (!kind)
+        return false;
+    step->targets_command = !node_get(node, "target");
+    step->lasts_longest = !node_get(node, "for") && !kind->instant;
+    if (step->targets_command && kind->instant)
+        return raise_error(error, ERROR_INVALID,
+                           "%s strikes before the command starts, so it needs another target",
+                           kind->name);
+
+    g_autoptr(Node) complete = node_copy(node);
+    if (step->targets_command) {
+        node_set(complete, "target", node_new_map());
+        node_set(node_get(complete, "target"), "cgroup", node_new_scalar("COMMAND"));
+    }
+    if (step->lasts_longest)
+        node_set(complete, "for", node_new_scalar("1h"));
+    if (!load_fault(step, complete, experiment, error))
+        return false;
+    step->argv = g_strdupv(experiment->command);
+    step->length = NEVER;
+    return true;
+}
+
+static bool load_run(Step *step, const Node *node, GError **error)
+{
+    if (!load_keys(step, node, run_params, error))
+        return false;
+    const Node *words = node_get(node, "run");
+    if (words->kind == NODE_SCALAR && strpbrk(words->text, " \t\n"))
+        return node_fail(error, words, "'run' uses no shell; write a list: [program, argument]");
+    if (!*g_array_index(step->words, char *, 0))
+        return node_fail(error, words, "'run' needs a program");
+    step->argv = g_new0(char *, step->words->len + 1);
+    for (unsigned i = 0; i < step->words->len; i++)
+        step->argv[i] = g_strdup(g_array_index(step->words, char *, i));
+    step->length = NEVER;
+    return true;
+}
+
+static bool load_parallel(Step *step, const Node *node, Experiment *experiment, const char *label,
+                          GError **error)
+{
+    if (!load_keys(step, node, parallel_params, error))
+        return false;
+    g_autofree char *prefix = g_strconcat(label, ".", NULL);
+    step->children = list_load(experiment, step->child_nodes, prefix, false, error);
+    PTR_ARRAY_FOREACH (const Step, child, step->children)
+        step->length = MAX(step->length, length_add(child->after, child->length));
+    return step->children != NULL;
+}
+
+static bool load_action(Step *step, const Node *node, Experiment *experiment, const char *label,
+                        GError **error)
+{
+    switch (step->action) {
+    case ACTION_FAULT:
+        return experiment->command ? load_held_fault(step, node, experiment, error)
+                                   : load_fault(step, node, experiment, error);
+    case ACTION_WAIT:
+        return load_keys(step, node, wait_params, error);
+    case ACTION_RUN:
+        return load_run(step, node, error);
+    default:
+        return load_parallel(step, node, experiment, label, error);
+    }
+}
+
+static bool step_load(Step *step, const Node *node, Experiment *experiment, const char *label,
+                      bool rollback, GError **error)
+{
+    if (++experiment->step_count > EXPERIMENT_MAX_STEPS)
+        return node_fail(error, node, "an experiment has at most %d steps", EXPERIMENT_MAX_STEPS);
+    if (!find_action(node, &step->action, error))
+        return false;
+    if (rollback && step->action != ACTION_RUN && step->action != ACTION_WAIT)
+        return node_fail(error, node, "a rollback has only 'run' and 'wait' steps");
+    if (!load_action(step, node, experiment, label, error))
+        return false;
+    if (!step->name)
+        step->name = g_strdup(label);
+    if (rollback && !node_get(node, "on_fail"))
+        step->on_fail = ON_FAIL_CONTINUE;
+    if (step->settle > 0 && step->settle >= step->length)
+        return node_fail(error, node_get(node, "settle"),
+                         "'settle' leaves nothing to judge of a step that lasts %s",
+                         duration_format(step->length).text);
+    step->expect = experiment_load_conditions(experiment, step->expect_nodes, error);
+    return step->expect != NULL;
+}
+
+static GPtrArray *list_load(Experiment *experiment, const GArray *nodes, const char *prefix,
+                            bool rollback, GError **error)
+{
+    g_autoptr(GPtrArray) steps = g_ptr_array_new_with_free_func((GDestroyNotify)step_free);
+    ARRAY_FOREACH (Node *, node, nodes) {
+        g_autofree char *label = g_strdup_printf("%s%u", prefix, steps->len + 1);
+        g_autoptr(Step) step = g_new0(Step, 1);
+        if (!step_load(step, *node, experiment, label, rollback, error))
+            return NULL;
+        g_ptr_array_add(steps, g_steal_pointer(&step));
+    }
+    return g_steal_pointer(&steps);
+}
+
+GPtrArray *steps_load(Experiment *experiment, const GArray *nodes, bool rollback, GError **error)
+{
+    return list_load(experiment, nodes, rollback ? "rollback " : "step ", rollback, error);
+}
+
+Duration steps_length(const GPtrArray *steps)
+{
+    Duration length = 0;
+    PTR_ARRAY_FOREACH (const Step, step, steps)
+        length = length_add(length, length_add(step->after, step->length));
+    return length;
+}
+
+char *argv_describe(char *const *argv)
+{
+    GString *text = g_string_new(NULL);
+    for (char *const *word = argv; *word; word++) {
+        bool plain = **word && !strpbrk(*word, " \t\n'\"\\$`*?;&|<>()#");
+        g_autofree char *shown = plain ? g_strdup(*word) : g_shell_quote(*word);
+        g_string_append_printf(text, "%s%s", word == argv ? "" : " ", shown);
+    }
+    return g_string_free(text, false);
+}
+
+char *step_describe(const Step *step)
+{
+    switch (step->action) {
+    case ACTION_FAULT:
+        return fault_spec_describe(step->fault);
+    case ACTION_WAIT:
+        return g_strconcat("wait ", units_format_exact(UNIT_DURATION, (double)step->length).text,
+                           NULL);
+    case ACTION_RUN: {
+        g_autofree char *command = argv_describe(step->argv);
+        return g_strconcat("run ", command, NULL);
+    }
+    default:
+        return g_strdup_printf("%u in parallel", step->children->len);
+    }
+}

@@ -1,0 +1,90 @@
+#include <math.h>
+
+#include "common/protocol.h"
+#include "controller/result.h"
+
+static json_t *text_or_null(const char *text)
+{
+    return text ? json_text(text) : json_null();
+}
+
+static json_t *seconds_or_null(Duration duration)
+{
+    return duration < 0 ? json_null() : json_real((double)duration / SECOND);
+}
+
+static json_t *texts_to_json(const GPtrArray *texts)
+{
+    json_t *array = json_array();
+    PTR_ARRAY_FOREACH (const char, text, texts)
+        json_array_append_new(array, json_text(text));
+    return array;
+}
+
+static json_t *step_to_json(const StepResult *step, const char *host)
+{
+    bool ran = step->status != STEP_PENDING;
+    json_t *hosts = json_array();
+    if (step->plan && host)
+        json_array_append_new(hosts, json_text(host));
+    return json_pack("{s:o, s:s?, s:o, s:i, s:s, s:o, s:o, s:o, s:I, s:I, s:O*, s:O*, s:O*}",
+                     "name", json_text(step->name), "fault", step->fault, "summary",
+                     json_text(step->summary), "depth", (int)step->depth, "status",
+                     step_status_name(step->status), "started",
+                     seconds_or_null(ran ? step->started : -1), "elapsed",
+                     seconds_or_null(ran ? step->elapsed : -1), "hosts", hosts, "matched",
+                     (json_int_t)step->matched, "affected", (json_int_t)step->affected, "plan",
+                     step->plan, "details", json_object_get(step->counters, "details"), "notes",
+                     json_object_get(step->counters, "notes"));
+}
+
+static json_t *steps_to_json(const GArray *steps, const char *host)
+{
+    json_t *array = json_array();
+    ARRAY_FOREACH (const StepResult, step, steps)
+        json_array_append_new(array, step_to_json(step, host));
+    return array;
+}
+
+static json_t *check_to_json(const CheckResult *check)
+{
+    static const char *const outcomes[] = {
+        [CHECK_HELD] = "held", [CHECK_BROKEN] = "broken", [CHECK_UNKNOWN] = "unknown"};
+    static const char *const units[] = {
+        [UNIT_NUMBER] = "number",   [UNIT_DURATION] = "seconds",           [UNIT_SHARE] = "share",
+        [UNIT_RATE] = "per second", [UNIT_BANDWIDTH] = "bytes per second", [UNIT_SIZE] = "bytes"};
+    bool measured = isfinite(check->value);
+    double value = check->unit == UNIT_DURATION ? check->value / SECOND : check->value;
+    return json_pack(
+        "{s:o, s:s, s:o, s:b, s:s, s:o, s:s, s:o, s:I, s:o}", "check", json_text(check->check),
+        "phase", check->phase, "step", text_or_null(check->step), "ok",
+        check->outcome == CHECK_HELD, "outcome", outcomes[check->outcome], "value",
+        measured ? json_real(value) : json_null(), "unit", units[check->unit], "text",
+        measured ? json_text(units_format(check->unit, check->value).text) : json_null(), "samples",
+        (json_int_t)check->samples, "note", text_or_null(check->note));
+}
+
+json_t *result_to_json(const Result *result)
+{
+    json_t *checks = json_array();
+    ARRAY_FOREACH (const CheckResult, check, result->checks)
+        json_array_append_new(checks, check_to_json(check));
+
+    json_t *json =
+        json_pack("{s:i, s:o, s:o, s:s, s:o, s:b, s:I}", "version", RESULT_VERSION, "id",
+                  text_or_null(result->id), "name", text_or_null(result->name), "verdict",
+                  verdict_name(result->verdict), "reason", json_text(result->reason), "dry_run",
+                  result->dry_run, "seed", (json_int_t)result->seed);
+    json_object_set_new(json, "elapsed", seconds_or_null(result->elapsed));
+    json_object_set_new(json, "recovery_time", seconds_or_null(result->recovery_time));
+    json_object_set_new(json, "command_status",
+                        result->command_status < 0 ? json_null()
+                                                   : json_integer(result->command_status));
+    json_object_set(json, "limits", result->limits ? result->limits : json_null());
+    json_object_set_new(json, "steps", steps_to_json(result->steps, result->host));
+    json_object_set_new(json, "rollback", steps_to_json(result->rollback, result->host));
+    json_object_set_new(json, "checks", checks);
+    json_object_set_new(json, "left", texts_to_json(result->left));
+    json_object_set_new(json, "warnings", texts_to_json(result->warnings));
+    return json;
+}

@@ -1,0 +1,270 @@
+/* A runner's world on this host: the loop, the agent, the probes, programs and signals. */
+#include "controller/run.h"
+
+#include <signal.h>
+
+#include "controller/local/child.h"
+#include "controller/local/enclosure.h"
+#include "controller/local/uplink.h"
+#include "controller/runner/runner.h"
+
+typedef struct {
+    const Experiment *experiment;
+    Loop *loop;
+    Event *timer;
+    GPtrArray *signals; /* Event */
+    GPtrArray *sources; /* ProbeSource */
+    Uplink *link;
+    Child *held; /* until it is released */
+    Enclosure *enclosure;
+    GHashTable *children; /* from a task's number to its Child */
+    Runner *runner;
+} Run;
+
+typedef struct {
+    Run *run;
+    unsigned index;
+    Probe *probe;
+} ProbeSource;
+
+static Instant run_now(void *context G_GNUC_UNUSED)
+{
+    return clock_now();
+}
+
+static void run_wake_at(void *context, Instant when)
+{
+    Run *run = context;
+    timer_set(run->timer, when);
+    if (runner_is_done(run->runner))
+        event_base_loopbreak(run->loop);
+}
+
+static void run_on_timer(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *data)
+{
+    runner_on_timer(((Run *)data)->runner);
+}
+
+static void run_on_signal(evutil_socket_t number, short events G_GNUC_UNUSED, void *data)
+{
+    runner_on_signal(((Run *)data)->runner, number);
+}
+
+static void run_agent_connect(void *context)
+{
+    uplink_connect(((Run *)context)->link);
+}
+
+static void run_agent_send(void *context, json_t *message)
+{
+    uplink_send(((Run *)context)->link, message);
+}
+
+static void run_agent_disconnect(void *context)
+{
+    uplink_disconnect(((Run *)context)->link);
+}
+
+static void run_on_connected(void *context, const json_t *hello)
+{
+    runner_on_connected(((Run *)context)->runner, hello);
+}
+
+static void run_on_message(void *context, const json_t *message)
+{
+    runner_on_message(((Run *)context)->runner, message);
+}
+
+static void run_on_lost(void *context, const GError *error)
+{
+    runner_on_lost(((Run *)context)->runner, error);
+}
+
+static void run_probes_start(void *context, Instant first)
+{
+    PTR_ARRAY_FOREACH (ProbeSource, source, ((Run *)context)->sources)
+        probe_start(source->probe, first);
+}
+
+static void source_on_start(void *context, uint64_t serial, Instant planned)
+{
+    const ProbeSource *source = context;
+    runner_on_request(source->run->runner, source->index, serial, planned);
+}
+
+static void source_on_sample(void *context, const Sample *sample)
+{
+    const ProbeSource *source = context;
+    runner_on_sample(source->run->runner, source->index, sample);
+}
+
+static void source_free(void *data)
+{
+    ProbeSource *source = data;
+    probe_free(source->probe);
+    g_free(source);
+}
+
+static bool run_command_find(void *context G_GNUC_UNUSED, const char *program, GError **error)
+{
+    g_autofree char *path = program_find(program, error);
+    return path != NULL;
+}
+
+static void run_on_exit(void *context, Child *child, int status)
+{
+    Run *run = context;
+    GHashTableIter children;
+    g_hash_table_iter_init(&children, run->children);
+    void *task = NULL;
+    for (void *candidate; g_hash_table_iter_next(&children, &task, &candidate);) {
+        if (candidate == child) {
+            runner_on_exit(run->runner, GPOINTER_TO_UINT(task), status);
+            return;
+        }
+    }
+}
+
+static bool run_command_start(void *context, const Launch *launch, GError **error)
+{
+    Run *run = context;
+    if (launch->held && !child_release(run->held, error))
+        return false;
+    Child *child = launch->held ? g_steal_pointer(&run->held)
+                                : child_start(run->loop, launch->argv, run_on_exit, run, error);
+    if (child)
+        g_hash_table_insert(run->children, GUINT_TO_POINTER(launch->task), child);
+    return child != NULL;
+}
+
+static void run_command_stop(void *context, unsigned task)
+{
+    child_stop(g_hash_table_lookup(((Run *)context)->children, GUINT_TO_POINTER(task)));
+}
+
+static void run_catch_signals(Run *run)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    /* If it were ignored, the kernel would discard the status of each child. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    sigset_t caught;
+    sigemptyset(&caught);
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        struct sigaction inherited;
+        sigaction(numbers[i], NULL, &inherited);
+        if (numbers[i] == SIGHUP && inherited.sa_handler == SIG_IGN)
+            continue;
+        Event *event = evsignal_new(run->loop, numbers[i], run_on_signal, run);
+        event_add(event, NULL);
+        g_ptr_array_add(run->signals, event);
+        sigaddset(&caught, numbers[i]);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &caught, NULL);
+}
+
+/* Comes before any connection is made: a held child would keep that open. */
+static bool run_hold_command(Run *run, const char *id, GError **error)
+{
+    const Step *step = run->experiment->steps->pdata[0];
+    if (!run->experiment->command)
+        return true;
+    run->held = child_hold(run->loop, step->argv, run_on_exit, run, error);
+    if (!run->held || !step->targets_command)
+        return run->held != NULL;
+    run->enclosure = enclosure_new(id, child_pid(run->held), error);
+    return run->enclosure != NULL;
+}
+
+static bool run_open_probes(Run *run, GError **error)
+{
+    static const ProbeHandlers handlers = {source_on_start, source_on_sample};
+    PTR_ARRAY_FOREACH (const NamedProbe, named, run->experiment->probes) {
+        ProbeSource *source = g_new(ProbeSource, 1);
+        *source = (ProbeSource){run, named->index,
+                                probe_new(run->loop, named->spec, &handlers, source, error)};
+        g_ptr_array_add(run->sources, source);
+        if (!source->probe) {
+            g_prefix_error(error, "probe %s: ", named->name);
+            return false;
+        }
+    }
+    return true;
+}
+
+static Result *run_drive(Run *run, const RunOptions *options, GError **error)
+{
+    const Experiment *experiment = run->experiment;
+    g_autofree char *id = g_strdup_printf("%08x", g_random_int());
+    g_autoptr(Policy) policy = policy_load(policy_path(options->policy), error);
+    if (!policy || !policy_check_kinds(policy, error))
+        return NULL;
+    if (!options->dry_run)
+        enclosures_sweep(NULL, NULL);
+    if (!run_hold_command(run, id, error) || (!options->dry_run && !run_open_probes(run, error)))
+        return NULL;
+    const World world = {
+        .context = run,
+        .now = run_now,
+        .wake_at = run_wake_at,
+        .agent_connect = run_agent_connect,
+        .agent_send = run_agent_send,
+        .agent_disconnect = run_agent_disconnect,
+        .probes_start = run_probes_start,
+        .command_find = run_command_find,
+        .command_start = run_command_start,
+        .command_stop = run_command_stop,
+    };
+    run->runner = runner_new(&(RunnerSetup){
+        .experiment = experiment,
+        .options = options,
+        .world = &world,
+        .policy = policy,
+        .id = id,
+        .seed = experiment->seed >= 0 ? experiment->seed : g_random_int_range(1, G_MAXINT32),
+        .command_cgroup = run->enclosure ? enclosure_cgroup(run->enclosure) : NULL,
+    });
+    runner_start(run->runner);
+    if (!runner_is_done(run->runner))
+        event_base_dispatch(run->loop);
+    if (!runner_is_done(run->runner))
+        g_set_error(error, SQUALL_ERROR, ERROR_FAILED, "the event loop failed");
+    g_autoptr(Result) result = runner_finish(g_steal_pointer(&run->runner));
+    return *error ? NULL : g_steal_pointer(&result);
+}
+
+static void run_clear(Run *run, Result *result)
+{
+    uplink_free(run->link);
+    g_ptr_array_unref(run->sources);
+    g_clear_pointer(&run->held, child_free);
+    g_hash_table_unref(run->children);
+    g_autoptr(GError) error = NULL;
+    if (run->enclosure && !enclosure_remove(run->enclosure, &error))
+        result_add_left(result, error->message);
+    g_ptr_array_unref(run->signals);
+    event_free(run->timer);
+}
+
+Result *experiment_run(const Experiment *experiment, const RunOptions *options)
+{
+    static const UplinkHandlers handlers = {run_on_connected, run_on_message, run_on_lost};
+    g_autoptr(Loop) loop = loop_new();
+    Run run = {
+        .experiment = experiment,
+        .loop = loop,
+        .timer = evtimer_new(loop, run_on_timer, &run),
+        .signals = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
+        .sources = g_ptr_array_new_with_free_func(source_free),
+        .link = uplink_new(loop, options->policy, &handlers, &run),
+        .children = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
+    };
+    run_catch_signals(&run);
+    g_autoptr(GError) error = NULL;
+    Result *result = run_drive(&run, options, &error);
+    if (!result)
+        result = result_from_error(experiment->name, error);
+    result->dry_run = options->dry_run;
+    run_clear(&run, result);
+    return result;
+}

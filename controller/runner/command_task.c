@@ -1,0 +1,75 @@
+/* The program of a `run` step, and the command that holds a fault. */
+#include <sys/wait.h>
+
+#include "controller/runner/state.h"
+
+/* How long a program that was told to stop is waited for. One in disk wait cannot be killed. */
+#define STOP_TIMEOUT (10 * SECOND)
+
+static bool is_held(const Task *task)
+{
+    return task->step->action == ACTION_FAULT;
+}
+
+void command_task_start(Task *task)
+{
+    Runner *runner = task->runner;
+    const World *world = runner->setup.world;
+    Launch launch = {task->number, task->step->argv, is_held(task)};
+    g_autoptr(GError) error = NULL;
+    if (!world->command_start(world->context, &launch, &error)) {
+        fault_task_end(task);
+        task_fail(task, verdict_of_error(error) == VERDICT_ERROR ? VERDICT_ERROR : VERDICT_FAILED,
+                  "%s", error->message);
+        return;
+    }
+    runner->touches++;
+    task->command_runs = true;
+    task->due = is_held(task) ? NEVER : runner->now + task->step->timeout;
+}
+
+void command_task_stop(Task *task)
+{
+    const World *world = task->runner->setup.world;
+    if (!task->command_runs || task->command_stopped)
+        return;
+    task->command_stopped = true;
+    task->due = task->runner->now + STOP_TIMEOUT;
+    world->command_stop(world->context, task->number);
+}
+
+bool command_task_is_busy(Task *task)
+{
+    if (!task->command_runs || !runner_reached(task->runner, task->due))
+        return task->command_runs;
+    const char *program = task->step->argv[0];
+    if (task->command_stopped) {
+        g_autofree char *what = g_strdup_printf("the program %s, which does not die", program);
+        result_add_left(task->runner->result, what);
+        task->command_runs = false;
+    } else {
+        command_task_stop(task);
+        task_fail(task, VERDICT_FAILED, "%s did not end within its timeout of %s", program,
+                  duration_format(task->step->timeout).text);
+    }
+    return task->command_runs;
+}
+
+void command_task_on_exit(Task *task, int status)
+{
+    if (!task->command_runs)
+        return;
+    task->command_runs = false;
+    if (task->command_stopped)
+        return;
+    fault_task_end(task);
+    const char *program = task->step->argv[0];
+    if (is_held(task))
+        task->runner->result->command_status =
+            WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (!WIFEXITED(status))
+        task_fail(task, VERDICT_FAILED, "%s was ended by signal %d (%s)", program, WTERMSIG(status),
+                  g_strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) != 0)
+        task_fail(task, VERDICT_FAILED, "%s exited with status %d", program, WEXITSTATUS(status));
+}

@@ -1,0 +1,45 @@
+/* The state machine of one run. It acts through a World, and is told here what happened. */
+#pragma once
+
+#include "controller/model/model.h"
+#include "controller/run.h"
+#include "controller/runner/world.h"
+
+typedef struct Runner Runner;
+
+/* The runner borrows all of it. */
+typedef struct {
+    const Experiment *experiment;
+    const RunOptions *options;
+    const World *world;
+    const Policy *policy;
+    const char *id;
+    int64_t seed;
+    const char *command_cgroup; /* where a held command waits, if it is the target */
+} RunnerSetup;
+
+Runner *runner_new(const RunnerSetup *setup);
+void runner_start(Runner *runner);
+
+/* Once this is true, the calls below are ignored. */
+bool runner_is_done(const Runner *runner);
+
+/* Frees the runner, and hands over what it found. */
+Result *runner_finish(Runner *runner);
+
+void runner_on_timer(Runner *runner);
+void runner_on_signal(Runner *runner, int number);
+
+/* `hello` is the agent's reply to it. */
+void runner_on_connected(Runner *runner, const json_t *hello);
+void runner_on_message(Runner *runner, const json_t *message);
+
+/* The connection ended, or could not be made. */
+void runner_on_lost(Runner *runner, const GError *error);
+
+/* As ProbeHandlers, for the probe of that index. */
+void runner_on_request(Runner *runner, unsigned probe, uint64_t serial, Instant planned);
+void runner_on_sample(Runner *runner, unsigned probe, const Sample *sample);
+
+/* `status` is as from waitpid. */
+void runner_on_exit(Runner *runner, unsigned task, int status);

@@ -1,0 +1,188 @@
+/* What the files of the runner share. Each event records what happened, and then the phases and
+ * tasks move on as far as they can. */
+#pragma once
+
+#include "controller/format.h"
+#include "controller/measure/monitor.h"
+#include "controller/runner/runner.h"
+#include "controller/runner/session.h"
+
+/* In the order in which a task passes through them. */
+typedef enum {
+    TASK_IDLE,
+    TASK_DELAYED,  /* by `after` */
+    TASK_STARTING, /* a fault, while the agent prepares and applies it */
+    TASK_ACTING,
+    TASK_JUDGING, /* its action is over, and requests that it saw start are still outstanding */
+    TASK_OVER,
+} TaskState;
+
+/* A step, as it runs. */
+typedef struct Task Task;
+struct Task {
+    Runner *runner;
+    const Step *step;
+    unsigned number; /* from 1; the `fault` of the protocol */
+    Task *parent;
+    GPtrArray *children;
+    GArray *results; /* the result's steps or its rollback */
+    unsigned place;  /* in them */
+
+    TaskState state;
+    Instant began;
+    Instant due; /* when the delay, the action or the command's time is over; or NEVER */
+    Trial *trial;
+    bool failed;
+
+    FaultSpec *completed;   /* the spec with its stand-ins replaced, if it had any */
+    bool prepared;          /* the agent owes a `reverted` */
+    bool applied, striking; /* from the request to apply it: for good, and until it stops */
+    bool ended;             /* it has been told to end */
+    bool command_runs, command_stopped;
+};
+
+/* Steps that run one after another. */
+typedef struct {
+    GPtrArray *tasks;
+    unsigned next;
+    bool skipping; /* a step failed, so no other starts */
+} Sequence;
+
+typedef enum { DEBT_NONE, DEBT_RECORDING, DEBT_OWED, DEBT_SETTLING } Debt;
+
+struct Runner {
+    RunnerSetup setup;
+    const Experiment *experiment;
+    Result *result;
+    GPtrArray *policies;
+    Session *session;
+    Monitor *monitor; /* NULL until the plan stands */
+    GPtrArray *tasks; /* every Task, by number */
+    Sequence steps, rollback;
+
+    Instant started, now;
+    Instant wake;  /* the earliest time at which something is due */
+    Instant timer; /* as last asked of the world */
+    Instant next_tick, next_snapshot;
+    Phase phase;
+    Instant phase_started;
+    GArray *figures;
+
+    unsigned plans_awaited;
+    bool steady_checked;
+    bool begun;       /* a step has started */
+    unsigned touches; /* faults applied and programs started */
+    bool announced;   /* a fault has been active */
+    Instant last_fault_end, last_action_end;
+    Recovery *recovery;
+
+    bool stopping; /* no further step starts */
+    bool hurried;  /* nor is the steady state waited for */
+    Instant first_signal;
+
+    bool closing; /* every phase is over */
+
+    bool greeted;   /* the agent on this connection has answered */
+    bool hooked;    /* an agent was asked to prepare a fault */
+    bool inquiring; /* one is being asked what is left */
+    bool accounted; /* that has been answered, or given up */
+    unsigned reconnections;
+    Debt debt; /* the rollback, as the agent knows it */
+    bool paid;
+};
+
+/* runner.c */
+
+void runner_tell(Runner *runner, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void runner_find(Runner *runner, Verdict verdict, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Ends every fault and every step, for this reason. Only an error adds to an earlier reason. */
+void runner_stop(Runner *runner, Verdict verdict, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* A stop that somebody asked for. If only the wait for recovery is left, it ends that. */
+void runner_interrupt(Runner *runner, const char *reason);
+
+/* Whether `when` has come. If not, the runner wakes then. */
+bool runner_reached(Runner *runner, Instant when);
+
+/* phases.c */
+
+void phases_advance(Runner *runner);
+void phases_note_fault_end(Runner *runner);
+
+/* plan.c */
+
+/* Checks what needs no agent, and then asks the agent to plan. */
+void plan_start(Runner *runner);
+
+/* task.c */
+
+void tasks_build(Runner *runner, Sequence *sequence, const GPtrArray *steps, GArray *results);
+void task_free(Task *task);
+Task *task_find(const Runner *runner, int64_t number);
+StepResult *task_result(const Task *task);
+
+/* True once every step is over or skipped. */
+bool sequence_advance(Sequence *sequence);
+void sequence_interrupt(Sequence *sequence);
+
+/* `length` is NEVER if it is not known yet. */
+void task_begin_action(Task *task, Duration length);
+
+/* Fails the step, and skips later ones unless told otherwise. */
+void task_fail(Task *task, Verdict verdict, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* command_task.c */
+
+void command_task_start(Task *task);
+void command_task_stop(Task *task);
+
+/* True while its program has to be waited for. */
+bool command_task_is_busy(Task *task);
+void command_task_on_exit(Task *task, int status);
+
+/* fault_task.c */
+
+const FaultSpec *fault_task_spec(const Task *task);
+void fault_task_start(Task *task);
+
+/* Ends the fault before its time. Does nothing to any other step. */
+void fault_task_end(Task *task);
+void fault_task_on_message(Task *task, const json_t *message);
+
+/* The agent is gone, and the fault with it. */
+void fault_task_abandon(Task *task);
+
+/* Finds the run inconclusive if the fault struck nothing. */
+void fault_task_conclude(Task *task);
+
+/* custody.c: what the agent keeps for the run, and what becomes of that if it is lost */
+
+/* True once the agent has stored that the rollback is owed, if there is one. */
+bool custody_owe(Runner *runner);
+
+/* The rollback has run, or is not needed. */
+void custody_pay(Runner *runner);
+
+void custody_advance(Runner *runner);
+void custody_on_lost(Runner *runner, const GError *error);
+
+/* Ends the run at the agent. True once nothing more is needed of it. */
+bool custody_close(Runner *runner);
+
+/* findings.c */
+
+/* Labels the checks from `first` on, and returns the first that is broken, else the first that is
+ * unknown, else NULL. It stands until another check is added. */
+const CheckResult *checks_label(Runner *runner, unsigned first, const char *phase,
+                                const char *step);
+
+/* "web.p95 < 50ms (measured 312ms, 3 of 40 requests failed: timeout)" */
+char *check_describe(const CheckResult *check);
+
+/* Reports the abort rules, which are then no longer watched. Says why one tripped, or is NULL. */
+char *findings_report_aborts(Runner *runner);
+void findings_report_recovery(Runner *runner);
+
+/* Gives a run that has nothing against it its reason. */
+void findings_conclude(Runner *runner);

@@ -1,0 +1,242 @@
+/* Steps as they run: their order, their time, and their expectations. */
+#include "controller/runner/state.h"
+
+static Task *task_new(Runner *runner, const Step *step, Task *parent, GArray *results)
+{
+    Task *task = g_new(Task, 1);
+    *task = (Task){
+        .runner = runner,
+        .step = step,
+        .number = runner->tasks->len + 1,
+        .parent = parent,
+        .children = g_ptr_array_new(),
+        .results = results,
+        .place = results->len,
+    };
+    g_ptr_array_add(runner->tasks, task);
+    StepResult result = {
+        .name = g_strdup(step->name),
+        .fault = step->fault ? step->fault->kind->name : NULL,
+        .summary = step_describe(step),
+        .depth = parent ? task_result(parent)->depth + 1 : 0,
+    };
+    g_array_append_val(results, result);
+    PTR_ARRAY_FOREACH (const Step, child, step->children)
+        g_ptr_array_add(task->children, task_new(runner, child, task, results));
+    return task;
+}
+
+void tasks_build(Runner *runner, Sequence *sequence, const GPtrArray *steps, GArray *results)
+{
+    sequence->tasks = g_ptr_array_new();
+    PTR_ARRAY_FOREACH (const Step, step, steps)
+        g_ptr_array_add(sequence->tasks, task_new(runner, step, NULL, results));
+}
+
+void task_free(Task *task)
+{
+    g_ptr_array_unref(task->children);
+    fault_spec_free(task->completed);
+    g_free(task);
+}
+
+Task *task_find(const Runner *runner, int64_t number)
+{
+    return number >= 1 && number <= runner->tasks->len ? runner->tasks->pdata[number - 1] : NULL;
+}
+
+StepResult *task_result(const Task *task)
+{
+    return &g_array_index(task->results, StepResult, task->place);
+}
+
+static Sequence *task_sequence(const Task *task)
+{
+    Runner *runner = task->runner;
+    return task->results == runner->result->rollback ? &runner->rollback : &runner->steps;
+}
+
+void task_fail(Task *task, Verdict verdict, const char *format, ...)
+{
+    Runner *runner = task->runner;
+    Sequence *sequence = task_sequence(task);
+    bool tolerated = false;
+    for (Task *holder = task; holder && !tolerated; holder = holder->parent) {
+        holder->failed = true;
+        tolerated = holder->step->on_fail == ON_FAIL_CONTINUE;
+    }
+    sequence->skipping |= !tolerated;
+
+    g_autofree char *text = TEXT_OF(format);
+    const char *name = task_result(task)->name;
+    runner_find(runner, sequence == &runner->rollback ? VERDICT_ERROR : verdict, "%s: %s", name,
+                text);
+    runner_tell(runner, "%s: %s", name, text);
+}
+
+void task_begin_action(Task *task, Duration length)
+{
+    Runner *runner = task->runner;
+    const Step *step = task->step;
+    StepResult *result = task_result(task);
+    task->state = TASK_ACTING;
+    task->began = runner->now;
+    task->due = length == NEVER ? NEVER : runner->now + length;
+    task->trial =
+        monitor_open_trial(runner->monitor, step->expect, runner->now + step->settle, task->due);
+    runner->begun |= step->action != ACTION_PARALLEL;
+    result->status = STEP_RUNNING;
+    result->started = runner->now - runner->started;
+    if (step->action == ACTION_FAULT && length != NEVER && length > 0)
+        runner_tell(runner, "%s: %s, for %s", result->name, result->summary,
+                    duration_format(length).text);
+    else
+        runner_tell(runner, "%s: %s", result->name, result->summary);
+}
+
+static void task_schedule(Task *task)
+{
+    task->state = TASK_DELAYED;
+    task->due = task->runner->now + task->step->after;
+}
+
+static void task_start(Task *task)
+{
+    switch (task->step->action) {
+    case ACTION_FAULT:
+        fault_task_start(task);
+        break;
+    case ACTION_WAIT:
+        task_begin_action(task, task->step->length);
+        break;
+    case ACTION_RUN:
+        task_begin_action(task, NEVER);
+        command_task_start(task);
+        break;
+    default:
+        task_begin_action(task, NEVER);
+        PTR_ARRAY_FOREACH (Task, child, task->children)
+            task_schedule(child);
+    }
+}
+
+static bool children_have_reached(const Task *task, TaskState state)
+{
+    PTR_ARRAY_FOREACH (const Task, child, task->children)
+        if (child->state < state)
+            return false;
+    return true;
+}
+
+static bool task_has_acted(Task *task)
+{
+    if (task->step->action == ACTION_PARALLEL)
+        return children_have_reached(task, TASK_JUDGING);
+    if (task->step->argv)
+        return !command_task_is_busy(task) && !task->striking;
+    return runner_reached(task->runner, task->due) && !task->striking;
+}
+
+static void task_end_action(Task *task)
+{
+    Runner *runner = task->runner;
+    task->state = TASK_JUDGING;
+    trial_set_end(task->trial, runner->now);
+    task_result(task)->elapsed = runner->now - task->began;
+    runner->last_action_end = runner->now;
+}
+
+/* Returns the place of the first of its checks. */
+static unsigned task_close_trial(Task *task)
+{
+    Runner *runner = task->runner;
+    unsigned first = runner->result->checks->len;
+    monitor_close_trial(runner->monitor, g_steal_pointer(&task->trial), runner->result->checks);
+    checks_label(runner, first, "step", task_result(task)->name);
+    return first;
+}
+
+static void task_judge(Task *task)
+{
+    Runner *runner = task->runner;
+    const GArray *checks = runner->result->checks;
+    const char *name = task_result(task)->name;
+    for (unsigned i = task_close_trial(task); i < checks->len; i++) {
+        const CheckResult *check = &g_array_index(checks, CheckResult, i);
+        g_autofree char *text = check_describe(check);
+        if (check->outcome == CHECK_BROKEN)
+            task_fail(task, VERDICT_FAILED, "expected %s", text);
+        else if (check->outcome == CHECK_UNKNOWN)
+            runner_find(runner, VERDICT_INCONCLUSIVE, "%s: cannot judge %s", name, text);
+    }
+    task->state = TASK_OVER;
+    task_result(task)->status = task->failed ? STEP_FAILED : STEP_DONE;
+    if (!task->failed)
+        runner_tell(runner, "%s: done", name);
+}
+
+static void task_advance(Task *task)
+{
+    Runner *runner = task->runner;
+    if (task->state == TASK_DELAYED && task_sequence(task)->skipping)
+        task->state = TASK_OVER;
+    if (task->state == TASK_DELAYED && runner_reached(runner, task->due))
+        task_start(task);
+    if (task->state == TASK_ACTING || task->state == TASK_JUDGING) {
+        bool skipping = task_sequence(task)->skipping;
+        PTR_ARRAY_FOREACH (Task, child, task->children)
+            task_advance(child);
+        if (skipping != task_sequence(task)->skipping)
+            runner->wake = runner->now; /* children that were passed over may now be skipped */
+    }
+    if (task->state == TASK_ACTING && task_has_acted(task))
+        task_end_action(task);
+    if (task->state == TASK_JUDGING && children_have_reached(task, TASK_OVER) &&
+        monitor_trial_is_complete(runner->monitor, task->trial))
+        task_judge(task);
+}
+
+bool sequence_advance(Sequence *sequence)
+{
+    for (; sequence->next < sequence->tasks->len; sequence->next++) {
+        Task *task = sequence->tasks->pdata[sequence->next];
+        if (task->state == TASK_IDLE)
+            task_schedule(task);
+        task_advance(task);
+        if (task->state != TASK_OVER)
+            return false;
+    }
+    return true;
+}
+
+/* What was measured so far is shown, but it is not the step that was asked for. */
+static void task_abandon_trial(Task *task)
+{
+    GArray *checks = task->runner->result->checks;
+    for (unsigned i = task_close_trial(task); i < checks->len; i++) {
+        CheckResult *check = &g_array_index(checks, CheckResult, i);
+        check->outcome = CHECK_UNKNOWN;
+        g_free(check->note);
+        check->note = g_strdup("the step was interrupted");
+    }
+}
+
+static void task_interrupt(Task *task)
+{
+    PTR_ARRAY_FOREACH (Task, child, task->children)
+        task_interrupt(child);
+    if (task->state == TASK_ACTING)
+        task_end_action(task);
+    if (task->state == TASK_JUDGING) {
+        task_abandon_trial(task);
+        task_result(task)->status = STEP_INTERRUPTED;
+    }
+    command_task_stop(task);
+    task->state = TASK_OVER;
+}
+
+void sequence_interrupt(Sequence *sequence)
+{
+    PTR_ARRAY_FOREACH (Task, task, sequence->tasks)
+        task_interrupt(task);
+}
