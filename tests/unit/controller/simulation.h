@@ -1,0 +1,105 @@
+/* A world on simulated time: an agent, a service under the probes, and programs.
+ *
+ * The programs are `true`, `false`, `sleep DURATION`, `unkillable` and `missing`. Each message
+ * takes HOP in either direction, and preparing a fault takes PREPARATION. */
+#pragma once
+
+#include "controller/runner/runner.h"
+#include "tests/unit/controller/support.h"
+
+#define HOP (100 * MICROSECOND)
+#define PREPARATION (20 * MILLISECOND)
+
+#define WEB "probes: {web: {http: 'http://127.0.0.1/', rate: 100/s}}\n"
+#define DELAY "fault: net.delay, delay: 300ms, target: {cgroup: shop}"
+#define KILL "fault: process.kill, target: {process: redis}"
+
+typedef struct Simulation Simulation;
+
+/* How the service answers a request. A latency past the timeout makes it time out. */
+typedef struct {
+    Duration latency;
+    Duration lag;
+    SampleOutcome outcome;
+    bool lost; /* the probe never reports it */
+} Answer;
+
+typedef enum {
+    CUE_NONE,
+    CUE_SIGNAL,
+    CUE_HALT,
+    CUE_AGENT_DIES,
+    CUE_AGENT_FREEZES,
+    CUE_AGENT_FAILS,
+    CUE_SUSPEND, /* the controller, for `length` */
+} CueKind;
+
+/* Times count from the start of the run. */
+typedef struct {
+    CueKind kind;
+    Duration at, length;
+} Cue;
+
+typedef struct {
+    const char *yaml; /* without `name` */
+    const char *const *command;
+    const char *policy; /* YAML */
+    bool dry_run, yes;
+    Cue cues[3];
+
+    /* The service takes 1 ms, except during a fault and `aftermath` after it, and from `sick_from`
+     * until `sick_until`. Then one request in `every`, or each, gets `sick`. */
+    Answer sick;
+    unsigned every;
+    Duration aftermath, sick_from, sick_until;
+
+    const char *refuses;   /* a type of request that the agent answers with an error */
+    ErrorCode refusal;     /* its code */
+    unsigned refuses_from; /* the lowest fault number that this applies to */
+    const char *ignores;   /* a type that it never answers */
+    bool misses;           /* faults affect nothing */
+    bool matches_nothing;
+    unsigned victims;
+    const char *left; /* what cannot be undone */
+    unsigned agents;  /* how many can be started, unless 0 */
+} Scenario;
+
+typedef struct {
+    Duration at;
+    char *what; /* a request's type and perhaps its fault, "start PROGRAM" or "stop PROGRAM" */
+} Trace;
+
+typedef struct {
+    Experiment *experiment;
+    Result *result;
+    GArray *trace;
+    GString *events;
+    bool owed;      /* at the end */
+    bool end_first; /* the last `end` came before the observer heard anything of that moment */
+    unsigned activations, snapshots;
+    json_t *last_spec, *opening;
+} Outcome;
+
+Outcome simulate(const Scenario *scenario);
+void outcome_clear(Outcome *outcome);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Outcome, outcome_clear)
+
+#define SIMULATE(name, ...) g_auto(Outcome) name = simulate(&(Scenario){.yaml = __VA_ARGS__})
+
+/* When it first happened, or -1. */
+Duration outcome_time(const Outcome *outcome, const char *what);
+const StepResult *outcome_step(const Outcome *outcome, unsigned index);
+
+/* The first of that phase. */
+const CheckResult *outcome_check(const Outcome *outcome, const char *phase);
+
+#define assert_verdict(outcome, expected, words)                                                   \
+    check_verdict(&(outcome), expected, words, __FILE__, __LINE__)
+void check_verdict(const Outcome *outcome, Verdict verdict, const char *words, const char *file,
+                   int line);
+
+#define assert_never(outcome, what) assert_int_equal(outcome_time(&(outcome), what), -1)
+#define assert_at(outcome, what, when) assert_near(outcome_time(&(outcome), what), when, SLACK)
+
+/* More than set-up and hops take, and less than any time that a test is about. */
+#define SLACK (60 * MILLISECOND)

@@ -1,0 +1,36 @@
+#include "tests/unit/controller/support.h"
+
+#include <math.h>
+
+#include "common/document.h"
+
+Experiment *experiment_parse(const char *yaml, const LoadOptions *options, GError **error)
+{
+    g_autoptr(Node) document = document_parse("test.yaml", yaml, strlen(yaml), error);
+    return document ? experiment_load(document, options, error) : NULL;
+}
+
+Experiment *experiment_require(const char *yaml, const LoadOptions *options)
+{
+    g_autoptr(GError) error = NULL;
+    Experiment *experiment = experiment_parse(yaml, options, &error);
+    if (!experiment)
+        g_error("%s", error->message);
+    return experiment;
+}
+
+void check_contains(const char *text, const char *part, const char *file, int line)
+{
+    if (text && strstr(text, part))
+        return;
+    print_error("\"%s\" does not contain \"%s\"\n", text ? text : "(nothing)", part);
+    _fail(file, line);
+}
+
+void check_near(double value, double expected, double tolerance, const char *file, int line)
+{
+    if (fabs(value - expected) <= tolerance)
+        return;
+    print_error("%g is not within %g of %g\n", value, tolerance, expected);
+    _fail(file, line);
+}
