@@ -1,23 +1,20 @@
 """What a run must leave as it found it, read with the system's own tools."""
 
 import contextlib
+import ctypes
 import json
 import os
 import re
 import stat
 import subprocess
 from pathlib import Path
-from typing import Any, Iterable, Iterator
+from typing import Iterable, Iterator
 
 from tests.harness.network import Netns
 
 # Not the carrier or the operational state, which settle by themselves after a link is made.
 LINK_KEYS = ["ifindex", "ifname", "address", "mtu", "txqlen", "master", "xdp", "promiscuity",
              "gso_max_size", "gso_max_segs"]
-
-
-def bpftool(*arguments: str) -> Any:
-    return json.loads(subprocess.run(["bpftool", "-j", *arguments], capture_output=True).stdout)
 
 
 def sysctls() -> Iterator[str]:
@@ -67,6 +64,12 @@ def bpf_objects_held(pid: int) -> set[tuple[str, int]]:
     return held
 
 
+def bpf_object_exists(kind: str, number: int) -> bool:
+    """Opens nothing, unlike bpftool: the kernel leaks a program array that is opened as it dies."""
+    found = ctypes.c_uint32()
+    get_next_id = getattr(ctypes.CDLL("libbpf.so.1"), f"bpf_{kind}_get_next_id")
+    return get_next_id(number - 1, ctypes.byref(found)) == 0 and found.value == number
+
+
 def bpf_objects_alive(objects: set[tuple[str, int]]) -> set[tuple[str, int]]:
-    kinds = {kind for kind, _ in objects}
-    return objects & {(kind, item.get("id")) for kind in kinds for item in bpftool(kind, "show")}
+    return {item for item in objects if bpf_object_exists(*item)}
