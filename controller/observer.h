@@ -46,7 +46,7 @@ typedef struct {
     /* A line of progress: a phase or step began or ended, a plan's note, the cause of an abort. */
     void (*on_event)(void *context, Duration elapsed, const char *text);
 
-    /* Every SNAPSHOT_INTERVAL once the plan stands, and last of all with PHASE_DONE. */
+    /* Once the plan stands: every SNAPSHOT_INTERVAL, after events, and last with PHASE_DONE. */
     void (*on_snapshot)(void *context, const Snapshot *snapshot);
 
     /* Once, when the first fault is active. */

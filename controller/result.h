@@ -24,6 +24,7 @@ typedef struct {
     const char *fault; /* the kind, or NULL for another sort of step */
     char *summary;     /* as understood: "net.delay on cgroup shop: delay 300ms", "wait 5s" */
     unsigned depth;
+    bool runs_program; /* which writes to Squall's stderr */
     StepStatus status;
     Duration started; /* since the start of the run */
     Duration elapsed;

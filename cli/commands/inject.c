@@ -6,11 +6,6 @@
 #define FAULT_SECTION "The fault"
 #define TARGET_SECTION "Its target (all that are given must match)"
 
-/* The value of `target` that is not a map. */
-static const Param everything_param = {
-    "everything", &param_flag,
-    .help = "the whole host; needs --yes, unless --peer or --port narrows it"};
-
 /* The flags depend on the kind, so it is found before they are read. NULL if none is named. */
 static const char *words_find_kind(char *const *words)
 {
@@ -37,7 +32,6 @@ static bool inject_add_flags(Invocation *invocation, GError **error)
         if (!g_str_equal(param->name, "fault") && !g_str_equal(param->name, "target"))
             flags_add(invocation->flags, FAULT_SECTION, param, step, NULL);
     flags_add_table(invocation->flags, TARGET_SECTION, target_params, step, "target");
-    flags_add(invocation->flags, TARGET_SECTION, &everything_param, step, "target");
     return true;
 }
 
@@ -67,29 +61,18 @@ static void node_escape_variables(Node *node)
     node->text = g_string_free(text, false);
 }
 
-static bool step_settle_target(Node *step, GError **error)
-{
-    const Node *target = node_get(step, "target");
-    const Node *everything = node_get(target, "everything");
-    if (!everything)
-        return true;
-    if (!g_str_equal(everything->text, "true"))
-        return raise_error(error, ERROR_INVALID, "--everything takes no value");
-    if (target->children->len > 1)
-        return raise_error(error, ERROR_INVALID, "--everything cannot go with another target");
-    node_set(step, "target", node_new_scalar("everything"));
-    return true;
-}
-
 static bool inject_check_usage(const Invocation *invocation, const FaultKind *kind, GError **error)
 {
     if (!flags_require(invocation->flags, kind->name, error))
         return false;
     if (invocation->program && invocation->options.detach)
         return raise_error(error, ERROR_INVALID, "--detach cannot go with `-- COMMAND`");
+    const Node *target = node_get(invocation->extra, "target");
+    if (node_get(target, "everything") && target->children->len > 1)
+        return raise_error(error, ERROR_INVALID, "--everything cannot go with another target");
     if (invocation->program)
         return true;
-    if (!node_get(invocation->extra, "target"))
+    if (!target)
         return raise_error(error, ERROR_INVALID,
                            "%s needs a target, such as --pid, --process, --cgroup or --everything; "
                            "see `squall inject %s --help`",
@@ -114,8 +97,6 @@ static Experiment *inject_load(const Invocation *invocation, GError **error)
     node_append(node_get(document, "steps"), step);
     node_set(step, "fault", node_new_scalar(kind->name));
     node_escape_variables(step);
-    if (!step_settle_target(step, error))
-        return NULL;
     const LoadOptions options = {.command = (const char *const *)invocation->program};
     return experiment_load(document, &options, error);
 }

@@ -18,6 +18,7 @@ typedef struct {
 
 struct Live {
     GPtrArray *histories; /* for each probe, a GArray of its latest Point values */
+    Duration next_point;
 };
 
 Live *live_new(void)
@@ -33,11 +34,13 @@ void live_free(Live *live)
     g_free(live);
 }
 
-static const GArray *live_record(Live *live, unsigned probe, const ProbeFigures *figures)
+static const GArray *live_record(Live *live, unsigned probe, const ProbeFigures *figures, bool due)
 {
     if (probe == live->histories->len)
         g_ptr_array_add(live->histories, g_array_new(false, false, sizeof(Point)));
     GArray *history = live->histories->pdata[probe];
+    if (!due)
+        return history;
     if (history->len == SPARK_MAX_COLUMNS)
         g_array_remove_index(history, 0);
     Point point = {isnan(figures->value) ? figures->p95 : figures->value, figures->success};
@@ -222,8 +225,12 @@ void live_draw(Live *live, const Snapshot *snapshot, Page *page)
     page_end_line(page);
     phase_draw(page, snapshot, column);
 
+    /* Events bring snapshots in between, which would stretch the sparklines. */
+    bool due = snapshot->elapsed >= live->next_point;
+    if (due)
+        live->next_point = snapshot->elapsed + SNAPSHOT_INTERVAL * 3 / 4;
     unsigned index = 0;
     ARRAY_FOREACH (const ProbeFigures, figures, snapshot->probes)
-        probe_draw(page, figures, live_record(live, index++, figures), column);
+        probe_draw(page, figures, live_record(live, index++, figures, due), column);
     steps_draw(page, snapshot->steps, column);
 }

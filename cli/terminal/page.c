@@ -10,6 +10,8 @@
 #define CELL_MIN_COLUMNS 24
 #define CELL_INDENT 6
 
+#define RESET "\033[m"
+
 /* By name, because a locale that SSH forwards is often not installed. */
 static bool locale_is_utf8(void)
 {
@@ -100,12 +102,15 @@ static void page_put(Page *page, Tone tone, const char *clean)
         width = room;
     }
     bool coloured = page->style.colour && tone != TONE_PLAIN && width > 0;
-    if (coloured)
+    if (coloured && tone == page->tone)
+        g_string_truncate(page->text, page->text->len - strlen(RESET));
+    else if (coloured)
         g_string_append_printf(page->text, "\033[%sm", codes[tone]);
     g_string_append_len(page->text, clean, end - clean);
     g_string_append(page->text, ellipsis);
     if (coloured)
-        g_string_append(page->text, "\033[m");
+        g_string_append(page->text, RESET);
+    page->tone = coloured ? tone : TONE_PLAIN;
     page->column += width;
 }
 
@@ -159,6 +164,7 @@ void page_end_line(Page *page)
 {
     g_string_append_c(page->text, '\n');
     page->column = 0;
+    page->tone = TONE_PLAIN;
 }
 
 /* A word that is longer than a line is kept whole, so that it can be copied. */

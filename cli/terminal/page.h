@@ -32,6 +32,7 @@ typedef struct {
     bool clip; /* cut lines short of the terminal's last column, where they would wrap */
     GString *text;
     int column;
+    Tone tone; /* of the last addition to this line, which the next may continue */
 } Page;
 
 Page *page_new(Style style);

@@ -14,8 +14,8 @@
 struct Progress {
     int fd;
     Writer *writer;
-    Live *live;     /* NULL for plain lines */
-    GString *frame; /* the one on show, or empty */
+    Live *live; /* NULL for plain lines */
+    bool drawn;
     Duration next_report;
 };
 
@@ -32,7 +32,6 @@ Progress *progress_new(int fd, bool plain)
     progress->fd = fd;
     progress->writer = writer_new(fd);
     progress->live = !plain && style_detect(fd).terminal ? live_new() : NULL;
-    progress->frame = g_string_new(NULL);
     progress->next_report = PLAIN_INTERVAL;
     return progress;
 }
@@ -42,17 +41,24 @@ static void line_begin(Page *page, Duration elapsed)
     page_add(page, TONE_FAINT, "%6.1fs  ", (double)elapsed / SECOND);
 }
 
+static void progress_erase(Progress *progress)
+{
+    if (!progress->drawn)
+        return;
+    writer_set_frame(progress->writer, "");
+    writer_add(progress->writer, ERASE_VIEW);
+    progress->drawn = false;
+}
+
+/* The snapshot that follows an event draws the view again. */
 static void progress_on_event(void *context, Duration elapsed, const char *text)
 {
     Progress *progress = context;
     g_autoptr(Page) page = page_new(style_detect(progress->fd));
-    if (progress->frame->len > 0)
-        g_string_append(page->text, ERASE_VIEW);
+    progress_erase(progress);
     line_begin(page, elapsed);
     page_paragraph(page, TONE_PLAIN, "%s", text);
     writer_add(progress->writer, page->text->str);
-    if (progress->frame->len > 0)
-        writer_set_frame(progress->writer, progress->frame->str);
 }
 
 static void progress_report(Progress *progress, const Snapshot *snapshot)
@@ -81,20 +87,24 @@ static void progress_draw(Progress *progress, const Snapshot *snapshot)
     g_auto(GStrv) lines = g_strsplit(page->text->str, "\n", -1);
     int count = MIN((int)g_strv_length(lines), page->style.rows) - 1;
 
-    g_string_assign(progress->frame, "\r\033[K");
+    g_autoptr(GString) frame = g_string_new("\r\033[K");
     for (int i = 0; i < count; i++)
-        g_string_append_printf(progress->frame, "\r\n%s\033[K", lines[i]);
-    g_string_append(progress->frame, "\033[J\r");
+        g_string_append_printf(frame, "\r\n%s\033[K", lines[i]);
+    g_string_append(frame, "\033[J\r");
     if (count > 0)
-        g_string_append_printf(progress->frame, "\033[%dA", count);
-    writer_set_frame(progress->writer, progress->frame->str);
+        g_string_append_printf(frame, "\033[%dA", count);
+    writer_set_frame(progress->writer, frame->str);
+    progress->drawn = true;
+    progress->next_report = snapshot->elapsed + PLAIN_INTERVAL;
 }
 
-static void progress_erase(Progress *progress)
+/* A program's output would be mixed up with the view. */
+static bool program_may_write(const Snapshot *snapshot)
 {
-    if (progress->frame->len > 0)
-        writer_set_frame(progress->writer, ERASE_VIEW);
-    g_string_truncate(progress->frame, 0);
+    ARRAY_FOREACH (const StepResult, step, snapshot->steps)
+        if (step->runs_program && step->status == STEP_RUNNING)
+            return true;
+    return snapshot->phase == PHASE_ROLLBACK;
 }
 
 static void progress_on_snapshot(void *context, const Snapshot *snapshot)
@@ -102,7 +112,7 @@ static void progress_on_snapshot(void *context, const Snapshot *snapshot)
     Progress *progress = context;
     if (snapshot->phase == PHASE_DONE)
         return;
-    if (progress->live && terminal_is_ours(progress->fd)) {
+    if (progress->live && terminal_is_ours(progress->fd) && !program_may_write(snapshot)) {
         progress_draw(progress, snapshot);
         return;
     }
@@ -122,6 +132,5 @@ void progress_close(Progress *progress)
     progress_erase(progress);
     writer_close(progress->writer, PATIENCE);
     g_clear_pointer(&progress->live, live_free);
-    g_string_free(progress->frame, true);
     g_free(progress);
 }

@@ -71,6 +71,7 @@ void runner_tell(Runner *runner, const char *format, ...)
         return;
     g_autofree char *text = TEXT_OF(format);
     observer->on_event(observer->context, runner->now - runner->started, text);
+    runner->next_snapshot = runner->now;
 }
 
 void runner_find(Runner *runner, Verdict verdict, const char *format, ...)
