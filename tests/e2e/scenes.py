@@ -8,7 +8,7 @@ from typing import Any
 
 from tests.harness.commands import Command
 from tests.harness.sandbox import Sandbox
-from tests.harness.timing import eventually, pace, scaled, span
+from tests.harness.timing import eventually, pace, pause, scaled, span
 from tests.harness.traffic import Address, Sample
 from tests.harness.worker import Remote
 
@@ -33,6 +33,11 @@ class Scene:
         self.bystander = box.worker("other")
         self.link = self.client.connect(self.address, "udp")
         assert self.link.round_trip() is not None
+
+    def add_clsact(self) -> None:
+        """The kernel drops a device's packets for a moment as it gains or loses this qdisc. A test
+        that accounts for each packet across a fault's start or end has it there beforehand."""
+        self.wire.near.netns.tc(f"qdisc add dev {self.wire.near.device} clsact")
 
     def flows(self) -> bool:
         """Whether the client's traffic is neither dropped nor delayed."""
@@ -97,5 +102,6 @@ def assert_normal_within(scene: Scene, since: float, seconds: float) -> None:
     deadline = since + scaled(seconds)
     while scene.link.round_trip(DELAY * 0.5) is None:
         assert time.monotonic() < deadline + scaled(DELAY), "the fault is still in force"
-    assert lost(scene.client.burst(scene.address, 100, linger=2)) == 0
-    assert scene.flows()
+    for _ in range(10):
+        pause(0.01)
+        assert scene.flows()

@@ -147,6 +147,7 @@ def test_a_second_agent_gives_way(box):
 
 def test_a_command_is_the_target(box):
     scene = Scene(box)
+    scene.add_clsact()
     stream = scene.client.stream(scene.address)
     command = box.squall("inject", "net.delay", *flags(**SLOW), "--",
                          "ping", "-nc3", "-i0.2", scene.address.host).exits(0)

@@ -4,7 +4,7 @@ import os
 import signal
 
 from tests.e2e.scenes import DELAY, Scene, assert_gain, fault, lost
-from tests.harness import linux
+from tests.harness import linux, snapshot
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, span
 
@@ -38,7 +38,8 @@ def test_foreign_settings_stay_and_still_work(box, kind):
         assert not [change for change in changes if "/conf/to-" in change or "table" in change]
         assert_gain(scene.bystander.connect(scene.address), 0)
         assert scene.bystander.dial(filtered, 0.2) == "silence"
-    assert box.bpf_objects, "the check for leftover BPF objects has nothing to look for"
+        box.note_bpf_objects()
+        assert snapshot.bpf_objects_alive(box.bpf_objects), "the last check would be blind"
 
 
 def test_a_standing_agent_leaves_no_hook_between_runs(box):
@@ -111,7 +112,7 @@ def test_a_missing_device_is_refused_at_planning_with_the_remedy(box):
     # Jitter needs the TAP line, whether or not the kernel has netem.
     run = box.run(fault("net.partition", 1), fault("net.delay", jitter="10ms"))
     reason = run.verdict("refused")["reason"]
-    assert "/dev/net/tun" in reason and "modprobe" in reason
+    assert "/dev/net/tun" in reason and "load the module" in reason
     assert lost(stream.stop(linger=2)) == 0
     doctor = box.squall("doctor")
     doctor.wait()

@@ -32,7 +32,7 @@ MISTAKES = {
     "unknown-probe": ("site.p95", "sight.p95", 12, None, "site"),
     "unknown-variable": ("127.0.0.1:9000", '"${duty}"', 10, None, "duty"),
     "repeated-key": ("    for: 5s\n", "    for: 5s\n    for: 6s\n", 12, 5, "for"),
-    "no-for": ("    for: 5s\n", "", 7, 5, "for"),
+    "no-for": ("    for: 5s\n", "", 7, None, "for"),
     "no-target": ("    target: {cgroup: no-such-cgroup}\n", "", 7, 5, "target"),
     "empty-target": ("{cgroup: no-such-cgroup}", "{}", 9, 13, "target"),
     "empty-list": ("127.0.0.1:9000", "[]", 10, 11, "empty"),

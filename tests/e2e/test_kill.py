@@ -5,7 +5,7 @@ import signal
 
 from tests.e2e.scenes import fault, probe
 from tests.harness.testing import cases
-from tests.harness.timing import eventually, pause, span
+from tests.harness.timing import eventually, pause, scaled, span
 from tests.harness.traffic import Address
 
 
@@ -80,4 +80,4 @@ def test_time_to_recover_runs_from_the_kill(box):
     eventually("the kill", victim.fatal_signal)
     pause(1)
     box.worker("shop").serve_web(site)
-    assert 0.9 < run.verdict("passed")["recovery_time_ms"] / float(span(1)[:-2]) < 2.5
+    assert scaled(0.9) < run.verdict("passed")["recovery_time"] < scaled(2.5)

@@ -71,6 +71,7 @@ def test_signal_to_the_warden(box, number):
 
 def test_the_kernel_ends_the_fault_when_all_three_freeze(box):
     scene = Scene(box)
+    scene.add_clsact()
     run = box.run({"parallel": [fault("net.partition"), fault("net.refuse")]})
     scene.await_fault(run)
     eventually("the refusal", lambda: scene.client.dial(scene.address, 0.1) == "ECONNREFUSED")

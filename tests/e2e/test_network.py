@@ -66,12 +66,22 @@ def test_delay_loses_reorders_and_damages_nothing(box, path):
 
 def test_an_orderly_end_flushes_the_queue_in_order(box):
     scene = Scene(box)
+    scene.add_clsact()
     with box.fault("net.delay", delay=span(20), cgroup="shop"):
         stream = scene.client.stream(scene.address)
         eventually("a queue", lambda: len(stream.get("samples")) > 50)
         assert stream.get("answers") == 0
     samples = stream.stop(linger=3)
     assert [sample.arrival for sample in samples] == list(range(len(samples)))
+
+
+def test_a_bystander_loses_nothing_as_faults_start_and_end(box):
+    scene = Scene(box)
+    stream = scene.bystander.stream(scene.address, 0.0002)
+    for _ in range(5):
+        with box.fault("net.partition", cgroup="shop"):
+            pass
+    assert lost(stream.stop(linger=2)) == 0
 
 
 @cases(path=PATHS)
@@ -159,6 +169,7 @@ def test_an_ipv4_mapped_socket_does_not_escape(box):
 
 def test_a_fault_ends_when_its_time_is_up(box):
     scene = Scene(box)
+    scene.add_clsact()
     stream = scene.client.stream(scene.address)
     result = box.inject("net.partition", cgroup="shop", for_=span(1.5)).verdict("passed")
     dropped = [sample.sent for sample in stream.stop() if sample.round_trip is None]

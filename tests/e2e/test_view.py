@@ -27,7 +27,7 @@ def test_on_a_terminal(box):
     terminal = Terminal(box, "run", slow_site(box, WebScene(box)))
     text = terminal.read_to_end()
     terminal.command.exits(0)
-    assert COLOUR.search(text) and SPARKLINE.search(text)
+    assert COLOUR.search(text) and SPARKLINE.search(terminal.plain())
     assert re.search(r"\x1b\[\d*[AF]", text), "it redraws in place"
     assert all(word in text.lower() for word in ("baseline", "slow-site", "recovery"))
     assert text.rfind("\x1b[?25l") <= text.rfind("\x1b[?25h"), "the cursor is back"
@@ -38,7 +38,7 @@ def test_no_color(box):
     terminal = Terminal(box, "run", slow_site(box, WebScene(box), 1), NO_COLOR="1")
     text = terminal.read_to_end()
     terminal.command.exits(0)
-    assert not COLOUR.search(text) and SPARKLINE.search(text)
+    assert not COLOUR.search(text) and SPARKLINE.search(terminal.plain())
 
 
 def test_piped(box):

@@ -116,7 +116,7 @@ def explain(error: BaseException) -> None:
     """A bare `assert` says little, so the variables of the test's own frames are shown too."""
     traceback.print_exception(error, file=sys.stdout)
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if Path(frame.f_code.co_filename).parent != Path(__file__).parent:
+        if Path(frame.f_code.co_filename).parent.name in ("e2e", "check"):
             for name, value in frame.f_locals.items():
                 if " object at " not in repr(value):
                     print(f"    {frame.f_code.co_name}: {name} = {repr(value)[:500]}")

@@ -136,10 +136,12 @@ class Stream:
         self.thread = in_background(self.send)
 
     def send(self) -> None:
-        while len(self.samples) < self.count:
-            self.samples.append(Sample(time.monotonic()))
-            self.sock.send(NUMBER.pack(len(self.samples) - 1))
-            self.receive(self.samples[-1].sent + self.interval)
+        # As the sandbox is destroyed, the server may go first.
+        with contextlib.suppress(ConnectionRefusedError):
+            while len(self.samples) < self.count:
+                self.samples.append(Sample(time.monotonic()))
+                self.sock.send(NUMBER.pack(len(self.samples) - 1))
+                self.receive(self.samples[-1].sent + self.interval)
 
     def receive(self, until: float) -> None:
         while select.select([self.sock], [], [], max(0, until - time.monotonic()))[0]:
