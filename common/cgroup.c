@@ -49,9 +49,13 @@ char *cgroup_root(GError **error)
     char *path = root_find(true);
     if (!path)
         path = root_find(false);
-    if (!path)
-        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
-                    "cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1, or "
-                    "run 'mount -t cgroup2 none DIRECTORY'");
-    return path;
+    if (path)
+        return path;
+    bool barred = access("/proc/1/root", F_OK) < 0;
+    g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "%s",
+                barred ? "cgroup v2 is not mounted here, and the mounts of PID 1 are out of reach; "
+                         "in place of 'ip netns exec', use 'nsenter --net' or the target 'netns'"
+                       : "cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1, "
+                         "or run 'mount -t cgroup2 none DIRECTORY'");
+    return NULL;
 }
