@@ -1,5 +1,6 @@
 /* The network programs: one classifier for every tc hook, and the socket hooks that inform it. */
 #include "kernel/effects.h"
+#include "kernel/query.h"
 #include "kernel/sockets.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -63,6 +64,8 @@ int squall_classify(struct __sk_buff *skb)
     skb->tc_classid = 0;
     if (!scratch)
         return TC_ACT_UNSPEC;
+    if (place == PLACE_QUERY)
+        return query_answer(skb, scratch);
     if (place > PLACE_INGRESS)
         return journey_resume(skb, scratch, place == PLACE_TAP);
     return hook_classify(skb, scratch, slot, place == PLACE_INGRESS);

@@ -24,10 +24,15 @@
 enum place {
     PLACE_EGRESS,
     PLACE_INGRESS,
-    PLACE_VETH, /* the far end of a kernel line */
-    PLACE_TAP,  /* the way back from the TAP line */
+    PLACE_VETH,  /* the far end of a kernel line */
+    PLACE_TAP,   /* the way back from the TAP line */
+    PLACE_QUERY, /* no hook: the injector asks about an idle connection */
 };
 #define PLACE_SHIFT 12
+
+struct question {
+    __u32 rule, device; /* slots */
+};
 
 enum effect {
     EFFECT_DROP,
@@ -90,8 +95,8 @@ struct rule {
     __u64 name[2];
     __u32 uid;
 
-    /* Written as packets pass, so on a cache line of their own. */
-    __u64 matched __attribute__((aligned(64)));
+    /* Written as packets pass. */
+    __u64 matched;
     __u64 affected;
     __u64 spared;   /* matched, but could not be diverted safely */
     __u64 overflow; /* lost because a line was full */
@@ -176,7 +181,7 @@ struct ticket {
 #define TICKET_UNORDERED 1U
 
 /* What a ticket's clock can express with room to spare. */
-#define LONGEST_HOLD (30 * 60 * 1000000000ULL)
+#define LONGEST_HOLD (1800 * 1000000000ULL)
 
 /* The processes whose sockets are never struck, as initialisers. */
 #define SPARED_NAMES                                                                               \

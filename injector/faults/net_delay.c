@@ -1,8 +1,6 @@
 #include "injector/faults/faults.h"
 #include "injector/net/kind.h"
 
-#define LONGEST_DELAY (10.0 * MINUTE)
-
 typedef struct {
     ChanceSettings common;
     Ramp delay, jitter;

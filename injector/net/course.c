@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "common/protocol.h"
+#include "injector/net/sever.h"
 
 /* How long a line goes on carrying a stopped rule's flows, at most, while it empties. */
 #define DRAIN_GRACE (2 * SHAPE_LONGEST_DELAY)
@@ -28,19 +29,32 @@ Shape strike_shape(const Strike *strike, Wish wish)
     return shape;
 }
 
+static bool strike_severs(const Strike *strike)
+{
+    return strike->design.draft.effect == EFFECT_RESET;
+}
+
+static bool station_grant(const Strike *strike, Station *station, Wish wish, GError **error)
+{
+    if (wish.phase == PHASE_RESTING || wish.phase == PHASE_STOPPED) {
+        station_release(station);
+        return true;
+    }
+    if (strike_severs(strike))
+        return wish.phase == PHASE_READY || station_sever(station, error);
+    Shape shape = strike_shape(strike, wish);
+    return station_shape(station, &shape, error);
+}
+
 void strike_run_errand(G_GNUC_UNUSED void *task, void *context)
 {
     Strike *strike = context;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&strike->stations_lock);
     g_autoptr(GError) error = NULL;
     Wish wish = strike_wish(strike);
-    Shape shape = strike_shape(strike, wish);
-    PTR_ARRAY_FOREACH (Station, station, strike->stations) {
-        if (wish.phase == PHASE_RESTING || wish.phase == PHASE_STOPPED)
-            station_release(station);
-        else if (!station_shape(station, &shape, &error))
+    PTR_ARRAY_FOREACH (Station, station, strike->stations)
+        if (!station_grant(strike, station, wish, &error))
             break;
-    }
     g_mutex_lock(&strike->lock);
     if (!strike->errand_error)
         strike->errand_error = g_steal_pointer(&error);
@@ -59,10 +73,12 @@ static void strike_change(Strike *strike, Wish wish)
     strike->wish = wish;
     g_mutex_unlock(&strike->lock);
 
-    bool turns = wish.phase != before.phase && before.phase != PHASE_READY;
-    bool reshapes = strike->design.ramps && strike->design.line != SHAPE_NONE;
-    if (strike_has_line(strike) && (turns || reshapes) &&
-        !g_thread_pool_unprocessed(strike->errands))
+    bool turns = wish.phase != before.phase;
+    bool wanted = strike_severs(strike) ? turns
+                  : strike->design.line != SHAPE_NONE
+                      ? turns || strike->design.ramps
+                      : strike_has_line(strike) && turns && wish.phase != PHASE_STRIKING;
+    if (wanted && !g_thread_pool_unprocessed(strike->errands))
         g_thread_pool_push(strike->errands, strike, NULL);
 }
 

@@ -4,6 +4,8 @@
 #include "injector/net/shaper.h"
 #include "injector/net/traffic.h"
 
+#define LONGEST_DELAY (10.0 * MINUTE)
+
 /* How hard the fault strikes at one point of its ramps. */
 typedef struct {
     double chance;           /* starts at 1 */

@@ -10,6 +10,11 @@
 #include "injector/net/stub.h"
 #include "injector/net/veth.h"
 
+/* gcc's analyser cannot see that libbpf keeps what the generated skeleton allocates. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#endif
+
 /* The kernel gives the first PID namespace this inode. */
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU
 

@@ -25,7 +25,7 @@ bool owners_describe(const Network *network, const Target *target, const Selecti
 {
     draft->netns = selection->netns ? selection->netns->cookie : 0;
     draft->cgroup = selection->cgroup_id;
-    if (selection->cgroup_id)
+    if (!selection_is_namespace(selection))
         draft->flags |= RULE_OWNED;
     if (!selection->by_process)
         return true;
@@ -33,7 +33,7 @@ bool owners_describe(const Network *network, const Target *target, const Selecti
         return raise_error(error, ERROR_REFUSED,
                            "this kernel cannot tell processes' sockets apart for an agent in a PID "
                            "namespace: run it in the host's, or target a cgroup or a netns");
-    draft->flags |= RULE_OWNED | RULE_BY_PROCESS;
+    draft->flags |= RULE_BY_PROCESS;
 
     /* A name that fills the kernel's field may be the start of another. */
     if (target->pids || target->args || target->listens ||

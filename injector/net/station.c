@@ -70,8 +70,10 @@ static bool station_hook(Station *station, const Link *link, bool *changed, GErr
         g_hash_table_insert(station->hooks, GINT_TO_POINTER(link->ifindex), hook);
         *changed = true;
     }
-    if (!(link->flags & DEVICE_LOOPBACK))
-        station->mtus[0] = MAX(station->mtus[0], link->mtu);
+    if (!(link->flags & DEVICE_LOOPBACK) && link->mtu > station->mtus[0]) {
+        station->mtus[0] = link->mtu;
+        *changed = true;
+    }
     return hook_ensure(hook, link, error);
 }
 

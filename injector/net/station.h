@@ -15,7 +15,7 @@ typedef struct {
 
     /* For other devices and for loopback, whose large packets need a larger bucket. */
     Shaper *shapers[2];
-    _Atomic unsigned mtus[2];
+    unsigned mtus[2];
 } Station;
 
 /* Borrows the rule and the traffic. `shape` is that of the kernel line, if the rule has one. The
@@ -26,11 +26,11 @@ Station *station_new(Rule *rule, const Traffic *traffic, Netns *netns, const Sha
 /* Hooks the devices that have come, and lets go of those that have gone. Sets `*changed` if so. */
 bool station_follow(Station *station, bool *changed, GError **error);
 
-/* These may come from another thread, but one at a time, and not during station_close. */
+/* These may come from another thread, but not during any other call on the station. */
 bool station_shape(Station *station, const Shape *shape, GError **error);
 void station_release(Station *station);
 
-/* Adds to the rule what its lines have dropped since the last call. Not during station_shape. */
+/* Adds to the rule what its lines have dropped since the last call. */
 void station_count_drops(Station *station);
 
 /* Waits until the released lines hold nothing of it. */

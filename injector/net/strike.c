@@ -58,6 +58,12 @@ static bool station_is_needed(const Station *station, const Selection *selection
     return !netns_find(record, &found, NULL) || found;
 }
 
+static bool strike_follow_station(Strike *strike, Station *station, bool *changed, GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&strike->stations_lock);
+    return station_follow(station, changed, error);
+}
+
 static bool strike_follow_namespaces(Strike *strike, const Selection *selection, bool *changed,
                                      GError **error)
 {
@@ -69,8 +75,9 @@ static bool strike_follow_namespaces(Strike *strike, const Selection *selection,
             return false;
     for (unsigned index = strike->stations->len; index-- > 0;) {
         Station *station = g_ptr_array_index(strike->stations, index);
-        if (!(station_is_needed(station, selection) ? station_follow(station, changed, error)
-                                                    : strike_remove_station(strike, index, error)))
+        if (!(station_is_needed(station, selection)
+                  ? strike_follow_station(strike, station, changed, error)
+                  : strike_remove_station(strike, index, error)))
             return false;
     }
     return true;
@@ -108,6 +115,8 @@ static void strike_note_whereabouts(Strike *strike)
     strike->shadowed |= shadowed;
 }
 
+/* After a change, a new station may have missed an errand, a new device may have larger packets,
+ * and the target may have more idle connections. */
 static bool strike_catch_up(Strike *strike, const Selection *selection, GError **error)
 {
     bool changed = false;
@@ -118,6 +127,7 @@ static bool strike_catch_up(Strike *strike, const Selection *selection, GError *
     if (changed) {
         network_touch(strike->design.network);
         strike_note_whereabouts(strike);
+        strike_run_errand(NULL, strike);
     }
     return true;
 }
@@ -125,7 +135,7 @@ static bool strike_catch_up(Strike *strike, const Selection *selection, GError *
 /* The socket hook comes first, so that no socket falls between it and the look at those open. */
 bool net_prepare(Fault *fault, const Selection *selection, GError **error)
 {
-    Strike *strike = g_aligned_alloc0(1, sizeof(Strike), _Alignof(Strike));
+    Strike *strike = g_new0(Strike, 1);
     fault->state = strike;
     strike->spec = fault->spec;
     strike->stations = g_ptr_array_new();
@@ -143,7 +153,6 @@ bool net_prepare(Fault *fault, const Selection *selection, GError **error)
         !traffic_resolve(fault->spec->settings, selection, &strike->hostnames, error) ||
         !strike_catch_up(strike, selection, error))
         return false;
-    strike_run_errand(NULL, strike);
     network_touch(strike->design.network);
     return true;
 }
@@ -172,10 +181,6 @@ bool net_follow(Fault *fault, const Selection *selection, GError **error)
     if (!selection_check_protection(selection, error) || !strike_catch_up(strike, selection, error))
         return false;
     strike_count_drops(strike);
-
-    /* A new station may have missed a change, and a new device may have larger packets. */
-    if (strike->design.line != SHAPE_NONE)
-        strike_run_errand(NULL, strike);
     return strike_check_errands(strike, error);
 }
 
@@ -212,6 +217,6 @@ bool net_revert(Fault *fault, GError **error)
     g_ptr_array_unref(strike->stations);
     g_clear_error(&strike->errand_error);
     g_free(strike->whereabouts);
-    g_aligned_free(strike);
+    g_free(strike);
     return removed;
 }

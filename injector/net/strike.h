@@ -28,7 +28,7 @@ typedef struct {
      * busy worker can delay a change. */
     GThreadPool *errands;
 
-    /* Held by an errand throughout, and by the worker to change the list or read a line. */
+    /* Held by an errand throughout, and by the worker to change the list or a station. */
     GMutex stations_lock;
     GPtrArray *stations; /* Station */
 
@@ -46,4 +46,4 @@ Wish strike_wish(Strike *strike);
 Shape strike_shape(const Strike *strike, Wish wish);
 
 /* The function of `errands`: brings the lines in step with the wish. */
-void strike_run_errand(void *task, void *strike);
+void strike_run_errand(void *task, void *context);

@@ -28,7 +28,7 @@ const Param traffic_params[] = {
      "only this share of connections, always the same ones", .flags = PARAM_RAMP,
      .fallback = "100%"},
     {"direction", &param_choice, offsetof(Traffic, direction),
-     "what the target sends (the default, but for net.partition), receives, or both",
+     "what the target sends, receives, or both (default: out; both for a partition or a reset)",
      .choices = directions},
     {0},
 };
@@ -44,6 +44,13 @@ bool traffic_validate(void *settings, const Node *step, GError **error)
         g_array_index(traffic->protocols, Protocol, 0) == PROTOCOL_ICMP)
         return node_fail(error, node_get(step, "port"), "icmp has no ports");
     return true;
+}
+
+bool traffic_validate_both_ways(void *settings, const Node *step, GError **error)
+{
+    if (!node_get(step, "direction"))
+        ((Traffic *)settings)->direction = DIRECTION_BOTH;
+    return traffic_validate(settings, step, error);
 }
 
 uint64_t chance_scale(double share)

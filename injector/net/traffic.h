@@ -28,7 +28,10 @@ extern const Param traffic_params[];
     }
 
 /* A kind's `validate`, for a kind with nothing of its own to check. */
-bool traffic_validate(void *traffic, const Node *step, GError **error);
+bool traffic_validate(void *settings, const Node *step, GError **error);
+
+/* The same, for a kind whose default direction is both. */
+bool traffic_validate_both_ways(void *settings, const Node *step, GError **error);
 
 /* A chance, or a share of flows, as the classifier takes it. */
 uint64_t chance_scale(double share);

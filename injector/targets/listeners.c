@@ -1,11 +1,6 @@
 #include "injector/targets/listeners.h"
 
-#include <linux/inet_diag.h>
-#include <linux/sock_diag.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
-#include "injector/netlink.h"
+#include "injector/sockets.h"
 #include "injector/targets/census.h"
 
 struct Listeners {
@@ -60,13 +55,10 @@ void listeners_free(Listeners *listeners)
     g_free(listeners);
 }
 
-static void lookup_add_socket(void *context, struct nlmsghdr *message)
+static void lookup_add_socket(void *context, const struct inet_diag_msg *found)
 {
     Lookup *lookup = context;
-    const struct inet_diag_msg *found = nlmsg_data(message);
     void *inode = GSIZE_TO_POINTER(found->idiag_inode);
-    if (ntohs(found->id.idiag_sport) != lookup->listeners->port)
-        return;
     g_hash_table_add(lookup->sockets, inode);
     if (!g_hash_table_contains(lookup->listeners->sockets, inode))
         lookup->listeners->grown = true;
@@ -74,24 +66,11 @@ static void lookup_add_socket(void *context, struct nlmsghdr *message)
 
 static bool lookup_in(Lookup *lookup, const Netns *netns, GError **error)
 {
-    static const struct inet_diag_req_v2 questions[] = {
-        {AF_INET, IPPROTO_TCP, .idiag_states = 1U << TCP_LISTEN},
-        {AF_INET6, IPPROTO_TCP, .idiag_states = 1U << TCP_LISTEN},
-        {AF_INET, IPPROTO_UDP, .idiag_states = 1U << TCP_CLOSE},
-        {AF_INET6, IPPROTO_UDP, .idiag_states = 1U << TCP_CLOSE},
-    };
+    SocketFilter tcp = {IPPROTO_TCP, 1U << TCP_LISTEN, lookup->listeners->port};
+    SocketFilter udp = {IPPROTO_UDP, 1U << TCP_CLOSE, lookup->listeners->port};
     g_autoptr(Netlink) netlink = netlink_open(netns, NETLINK_SOCK_DIAG, error);
-    if (!netlink)
-        return false;
-    int result = 0;
-    for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(questions); i++) {
-        struct inet_diag_req_v2 question = questions[i];
-        question.id.idiag_sport = htons(lookup->listeners->port);
-        Request *request =
-            netlink_request(SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, &question, sizeof question);
-        result = netlink_query(netlink, request, lookup_add_socket, lookup);
-    }
-    return netlink_check(result, error, "cannot list the sockets of %s", netns->label);
+    return netlink && sockets_visit(netlink, tcp, lookup_add_socket, lookup, error) &&
+           sockets_visit(netlink, udp, lookup_add_socket, lookup, error);
 }
 
 /* A process that has just ended is no failure: another may lead to its namespace. */
