@@ -64,8 +64,8 @@ Duration steps_length(const GPtrArray *steps);
 /* "wait 5s", "run systemctl restart shop" */
 char *step_describe(const Step *step);
 
-/* A program and its arguments, quoted where they need it. */
-char *argv_describe(char *const *argv);
+/* The same of a fault step, with `spec` in place of its own. */
+char *fault_step_describe(const Step *step, const FaultSpec *spec);
 
 /* Sets the length of the baseline, and warns of conditions that cannot be judged as written.
  * `document` is the experiment's map. */

@@ -241,7 +241,7 @@ Duration steps_length(const GPtrArray *steps)
     return length;
 }
 
-char *argv_describe(char *const *argv)
+static char *argv_describe(char *const *argv)
 {
     GString *text = g_string_new(NULL);
     for (char *const *word = argv; *word; word++) {
@@ -252,11 +252,23 @@ char *argv_describe(char *const *argv)
     return g_string_free(text, false);
 }
 
+char *fault_step_describe(const Step *step, const FaultSpec *spec)
+{
+    g_autofree char *fault = fault_spec_describe(spec);
+    bool instant = spec->kind->instant;
+    Duration length = !step->argv ? step->length : instant ? 0 : spec->duration;
+    if (length == 0)
+        return g_steal_pointer(&fault);
+    const char *words = instant ? "watched for" : step->argv ? "for at most" : "for";
+    return g_strdup_printf("%s, %s %s", fault, words,
+                           units_format_exact(UNIT_DURATION, (double)length).text);
+}
+
 char *step_describe(const Step *step)
 {
     switch (step->action) {
     case ACTION_FAULT:
-        return fault_spec_describe(step->fault);
+        return fault_step_describe(step, step->fault);
     case ACTION_WAIT:
         return g_strconcat("wait ", units_format_exact(UNIT_DURATION, (double)step->length).text,
                            NULL);

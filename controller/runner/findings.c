@@ -108,7 +108,7 @@ void findings_conclude(Runner *runner)
         return;
     g_autoptr(GString) text = g_string_new(NULL);
     if (result->dry_run)
-        g_string_append(text, "planned only: nothing was touched, and nothing was checked");
+        g_string_append(text, "this was a dry run: nothing was touched, and nothing was checked");
     else
         describe_pass(runner, text);
     result_add_finding(result, VERDICT_PASSED, text->str);

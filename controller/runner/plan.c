@@ -72,7 +72,7 @@ static bool plan_complete(Task *task, GError **error)
     if (!task->completed)
         return false;
     g_free(task_result(task)->summary);
-    task_result(task)->summary = fault_spec_describe(task->completed);
+    task_result(task)->summary = fault_step_describe(task->step, task->completed);
     return true;
 }
 

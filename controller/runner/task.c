@@ -88,11 +88,7 @@ void task_begin_action(Task *task, Duration length)
     runner->begun |= step->action != ACTION_PARALLEL;
     result->status = STEP_RUNNING;
     result->started = runner->now - runner->started;
-    if (step->action == ACTION_FAULT && length != NEVER && length > 0)
-        runner_tell(runner, "%s: %s, for %s", result->name, result->summary,
-                    duration_format(length).text);
-    else
-        runner_tell(runner, "%s: %s", result->name, result->summary);
+    runner_tell(runner, "%s: %s", result->name, result->summary);
 }
 
 static void task_schedule(Task *task)

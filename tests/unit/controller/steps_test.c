@@ -143,7 +143,7 @@ static void a_refused_plan_touches_nothing(void **state G_GNUC_UNUSED)
 static void a_dry_run_only_plans(void **state G_GNUC_UNUSED)
 {
     SIMULATE(run, WEB "steps: [{run: 'true'}, {" KILL "}]", .dry_run = true);
-    assert_verdict(run, VERDICT_PASSED, "planned only");
+    assert_verdict(run, VERDICT_PASSED, "a dry run");
     assert_non_null(outcome_step(&run, 1)->plan);
     assert_string_equal(message_text(run.result->limits, "max_duration"), "2m");
     assert_int_equal(run.trace->len, 3);
@@ -186,6 +186,7 @@ static void a_command_holds_the_fault_while_it_runs(void **state G_GNUC_UNUSED)
     assert_at(run, "end 1", 3 * SECOND);
     assert_string_equal(message_text(run.last_spec, "for"), "2m");
     assert_contains(outcome_step(&run, 0)->summary, "cgroup held/here");
+    assert_contains(outcome_step(&run, 0)->summary, "for at most 2m");
 }
 
 static void a_command_gives_its_exit_status(void **state G_GNUC_UNUSED)
