@@ -65,8 +65,8 @@ static int command_invoke(const Command *command, char *const *words, bool json,
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Node) values = node_new_map();
-    g_auto(Invocation) invocation = {command, words, flags_new(), node_new_map(),
-                                     .operands = g_ptr_array_new()};
+    g_auto(Invocation) invocation = {command,        words,        flags_new(),
+                                     node_new_map(), .help = help, .operands = g_ptr_array_new()};
     if (command->add_flags && !command->add_flags(&invocation, &error))
         return output_failure(error, json);
     flags_add_table(invocation.flags, "Options", command->flags, values, NULL);

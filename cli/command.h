@@ -45,6 +45,7 @@ typedef struct {
     char *const *words; /* all that follow the command's name */
     GArray *flags;      /* Flag */
     Node *extra;        /* a map, for the values of the flags that `add_flags` added */
+    bool help;
     Options options;
     GPtrArray *operands;  /* char * */
     char *const *program; /* what follows `--`, for a command that runs it; or NULL */

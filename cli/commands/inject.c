@@ -1,6 +1,7 @@
 #include "cli/detach.h"
 #include "cli/help.h"
 #include "cli/output.h"
+#include "common/text.h"
 #include "injector/kinds.h"
 
 #define FAULT_SECTION "The fault"
@@ -17,10 +18,22 @@ static const char *words_find_kind(char *const *words)
     return NULL;
 }
 
+static char *kinds_list(void)
+{
+    GString *names = g_string_new(NULL);
+    for (const FaultKind *const *kind = fault_kinds; *kind; kind++)
+        text_join(names, ", ", (*kind)->name);
+    return g_string_free(names, false);
+}
+
 static bool inject_add_flags(Invocation *invocation, GError **error)
 {
     Node *step = invocation->extra;
     const char *name = words_find_kind(invocation->words);
+    if (!name && !invocation->help) {
+        g_autofree char *names = kinds_list();
+        return raise_error(error, ERROR_INVALID, "inject needs KIND, which is one of %s", names);
+    }
     if (name) {
         const FaultKind *kind = fault_kind_find(name, error);
         if (!kind)

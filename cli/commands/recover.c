@@ -28,23 +28,32 @@ static json_t *recovery_request(const Options *options, GError **error)
     return reply;
 }
 
+/* Also takes the debt off the reply. A run that owes nothing is refused, as its id is probably
+ * mistyped, unless there is the graver matter of something left. */
+static bool debt_settle(const Options *options, json_t *reply, GError **error)
+{
+    json_t *owed = json_object_get(reply, "owed");
+    for (size_t i = 0; i < json_array_size(owed); i++) {
+        if (!g_str_equal(message_text(json_array_get(owed, i), "run"), options->settle))
+            continue;
+        json_array_remove(owed, i);
+        g_autoptr(json_t) settled = host_request(options->policy, "settle", options->settle, error);
+        return settled != NULL;
+    }
+    if (!reply_is_clean(reply))
+        return true;
+    return raise_error(error, ERROR_REFUSED,
+                       "run '%s' owes no rollback; `squall status` lists those that do",
+                       options->settle);
+}
+
 static int recover_main(const Invocation *invocation)
 {
     const Options *options = &invocation->options;
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) reply = recovery_request(options, &error);
-    if (!reply)
+    if (!reply || (options->settle && !debt_settle(options, reply, &error)))
         return output_failure(error, options->json);
-    if (options->settle) {
-        g_autoptr(json_t) settled =
-            host_request(options->policy, "settle", options->settle, &error);
-        if (!settled)
-            return output_failure(error, options->json);
-        json_t *owed = json_object_get(reply, "owed");
-        for (size_t i = json_array_size(owed); i > 0; i--)
-            if (g_str_equal(message_text(json_array_get(owed, i - 1), "run"), options->settle))
-                json_array_remove(owed, i - 1);
-    }
     return reply_print(invocation, reply, recover_draw);
 }
 

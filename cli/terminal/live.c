@@ -183,7 +183,7 @@ static void step_draw(Page *page, const StepResult *step, int column)
     page_mark(page, step_mark(step));
     name_draw(page, step->name, column);
     if (step->fault)
-        page_add(page, step->affected ? TONE_STRONG : TONE_WARN, "%s  ",
+        page_add(page, step->affected ? TONE_STRONG : TONE_WARN, "%-10s  ",
                  hits_format(step->affected).text);
     page_add(page, TONE_FAINT, "%s", step->summary);
     page_end_line(page);

@@ -8,8 +8,9 @@
 #define PATIENCE (500 * MILLISECOND)
 
 /* Between frames the cursor rests on an empty line above the view, and no mode of the terminal is
- * changed. So a frame can be dropped, the window resized or the process killed, with no harm. */
-#define ERASE_VIEW "\r\033[J"
+ * changed. So a frame can be dropped, the window resized or the process killed, with no harm.
+ * The space is for tmux, which saves to its history what is erased from the top left corner. */
+#define ERASE_VIEW "\r \033[J\r"
 
 struct Progress {
     int fd;

@@ -203,7 +203,7 @@ static void conclusion_draw(Page *page, const Result *result)
     page_add(page, verdict_tone(result->verdict), "%s",
              planned ? "planned" : verdict_name(result->verdict));
     page_add(page, TONE_PLAIN, ": ");
-    page_paragraph(page, TONE_STRONG, "%s", result->reason);
+    page_paragraph(page, TONE_STRONG, "%s", planned ? "nothing was touched" : result->reason);
     if (result->recovery_time >= 0)
         page_paragraph(page, TONE_PLAIN, "Time to recover: %s",
                        duration_format(result->recovery_time).text);

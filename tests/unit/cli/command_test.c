@@ -44,6 +44,7 @@ static void test_bad_usage_is_explained_as_text_and_as_json(G_GNUC_UNUSED void *
         {"check /nonexistent/a.yaml", "/nonexistent/a.yaml"},
         {"stop", "stop needs RUN"},
         {"inject", "inject needs KIND"},
+        {"inject --delay 1s net.dealy", "inject needs KIND"},
         {"inject process.kil", "did you mean 'process.kill'?"},
         {"inject process.kill", "needs a target"},
         {"inject process.kill --signal KIL", "--signal: "},
