@@ -8,7 +8,7 @@ import time
 
 from tests.e2e.scenes import SIGNALS, Scene, assert_normal_within, fault
 from tests.harness.testing import cases
-from tests.harness.timing import eventually, pause
+from tests.harness.timing import eventually, pause, scaled
 
 VICTIMS = {"controller": ["controller"], "agent": ["agent"], "both": ["controller", "agent"]}
 
@@ -72,12 +72,13 @@ def test_signal_to_the_warden(box, number):
 def test_the_kernel_ends_the_fault_when_all_three_freeze(box):
     scene = Scene(box)
     scene.add_clsact()
-    run = box.run({"parallel": [fault("net.partition"), fault("net.refuse")]})
+    refusal = fault("net.refuse", target={"cgroup": "other"})
+    run = box.run({"parallel": [fault("net.partition"), refusal]})
     scene.await_fault(run)
-    eventually("the refusal", lambda: scene.client.dial(scene.address, 0.1) == "ECONNREFUSED")
+    eventually("the refusal", lambda: scene.bystander.dial(scene.address) == "ECONNREFUSED")
     pids = find(box, run, ["warden", "agent", "controller"])
     assert_normal_within(scene, send(pids, signal.SIGSTOP), AFTER_AGENT_FREEZES)
-    assert scene.client.dial(scene.address) == "connected"
+    assert scene.bystander.dial(scene.address) == "connected"
 
     stream = scene.client.stream(scene.address)
     send(pids, signal.SIGCONT)
@@ -111,8 +112,8 @@ def await_set_up(box, moment, links):
     signs = {"agent": lambda: box.squalls("agent"),
              "journal": lambda: any((box.state / "journal").glob("*")),
              "link": lambda: len(socket.if_nameindex()) > links}
-    start = time.monotonic()
-    eventually(moment, lambda: signs[moment]() or time.monotonic() > start + 1, every=0.0002)
+    limit = time.monotonic() + scaled(1)
+    eventually(moment, lambda: signs[moment]() or time.monotonic() > limit, every=0.0002)
 
 
 @cases(victims=VICTIMS, number=SIGNALS, moment=["agent", "journal", "link"])
