@@ -84,8 +84,9 @@ static __always_inline bool frame_add_header(struct __sk_buff *skb)
 
 /* Completes scratch->route, whose digest covers its rules so far, and files it under a number for
  * the ticket. On failure the packet is as it was. */
-__noinline int route_open(struct __sk_buff *skb, struct scratch *scratch)
+__noinline int route_open(struct __sk_buff *skb)
 {
+    struct scratch *scratch = this_cpu(&scratches);
     if (!scratch)
         return false;
     struct route *route = &scratch->route;

@@ -250,7 +250,7 @@ __noinline int journey_start(struct __sk_buff *skb, struct scratch *scratch,
         return TC_ACT_STOLEN;
     if (effects & EFFECTS_THAT_STOP)
         return packet_reset(skb, packet);
-    if (!effects || !route_open(skb, scratch)) {
+    if (!effects || !route_open(skb)) {
         stamp_set(skb, stamp_base(packet->ingress));
         return TC_ACT_UNSPEC;
     }
@@ -264,7 +264,8 @@ __noinline int journey_resume(struct __sk_buff *skb, struct scratch *scratch, bo
 {
     if (!scratch || bpf_skb_load_bytes(skb, 0, &scratch->ticket, sizeof scratch->ticket) < 0)
         return TC_ACT_SHOT;
-    const struct route *route = bpf_map_lookup_elem(&routes, &scratch->ticket.route);
+    __u32 number = scratch->ticket.route;
+    const struct route *route = bpf_map_lookup_elem(&routes, &number);
     if (!route)
         return TC_ACT_SHOT;
     if (last)

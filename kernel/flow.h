@@ -197,8 +197,9 @@ static long flow_step(__u32 slot, struct scratch **scratch)
 }
 
 /* Judges the packet's flow afresh, into scratch->flow and the table. */
-__noinline int flow_judge(struct __sk_buff *skb, struct scratch *scratch, __u64 cookie)
+__noinline int flow_judge(struct __sk_buff *skb, __u64 cookie)
 {
+    struct scratch *scratch = this_cpu(&scratches);
     if (!scratch)
         return 0;
     const struct endpoints *wire = &scratch->packet.wire;
@@ -251,6 +252,6 @@ static __always_inline const struct flow *flow_find(struct __sk_buff *skb, struc
     const struct flow *flow = bpf_map_lookup_elem(&flows, &scratch->packet.wire);
     if (flow && flow_is_current(flow, &scratch->packet, cookie))
         return flow;
-    flow_judge(skb, scratch, cookie);
+    flow_judge(skb, cookie);
     return &scratch->flow;
 }

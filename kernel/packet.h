@@ -217,8 +217,9 @@ __noinline int fragment_share_ports(struct packet *packet, __u32 id, bool headle
         .protocol = wire->protocol,
     };
     __u32 *ports = (__u32 *)&wire->local_port;
+    __u32 on_stack = *ports;
     if (!headless)
-        return (int)bpf_map_update_elem(&fragments, &key, ports, BPF_ANY);
+        return (int)bpf_map_update_elem(&fragments, &key, &on_stack, BPF_ANY);
     const __u32 *known = bpf_map_lookup_elem(&fragments, &key);
     if (known)
         *ports = *known;

@@ -19,7 +19,7 @@ __noinline int query_answer(struct __sk_buff *skb, struct scratch *scratch)
     if (bpf_skb_load_bytes(skb, offset, &question, sizeof question) < 0)
         return TC_ACT_SHOT;
     packet->wire.device = (__u16)question.device;
-    flow_judge(skb, scratch, 0);
+    flow_judge(skb, 0);
 
     struct rule *rule = rule_at(question.rule);
     if (!rule_set_has(&scratch->flow.rules, question.rule) ||

@@ -119,6 +119,8 @@ MAP(BPF_MAP_TYPE_LRU_HASH, __u64, __u8, 16384, 0) connections SEC(".maps");
 MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct scratch, 1, 0) scratches SEC(".maps");
 MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct destination, 1, 0) destinations SEC(".maps");
 
+/* Linux 6.1 takes no map key or value through a global function's argument, so a function that
+ * files part of the scratch fetches it with this. */
 static __always_inline void *this_cpu(void *map)
 {
     __u32 zero = 0;
