@@ -140,8 +140,11 @@ static bool peer_read(const char *text, Peer *peer, GError **error)
         return raise_error(error, ERROR_INVALID, "'%s' has a comma; give several peers as a list",
                            text);
     peer->ports = (PortRange){0, UINT16_MAX};
-    return peer_split(text, &host, &ports, error) && (!*host || host_read(host, peer, error)) &&
-           (!ports || ports_read(ports + 1, &peer->ports, error));
+    if (!peer_split(text, &host, &ports, error) || (*host && !host_read(host, peer, error)))
+        return false;
+    if (!*host)
+        peer->address.s6_addr16[5] = UINT16_MAX;
+    return !ports || ports_read(ports + 1, &peer->ports, error);
 }
 
 static bool peer_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
@@ -151,13 +154,13 @@ static bool peer_parse(const Param *param G_GNUC_UNUSED, const Node *node, void 
     return text && (peer_read(g_strstrip(text), value, error) || node_locate(error, node));
 }
 
-static char *host_format(const Peer *peer, bool has_ports)
+static char *host_format(const Peer *peer)
 {
     if (peer->host)
         return g_strdup(peer->host);
-    if (peer->prefix == 0 && has_ports)
-        return g_strdup("");
     bool mapped = IN6_IS_ADDR_V4MAPPED(&peer->address);
+    if (peer->prefix == 0 && mapped)
+        return g_strdup("");
     g_autofree char *address = address_format(&peer->address);
     GString *text = g_string_new(address);
     if (peer->prefix < ADDRESS_BITS)
@@ -171,7 +174,7 @@ static char *peer_format(const Param *param, const void *value)
 {
     const Peer *peer = value;
     bool has_ports = peer->ports.low > 0;
-    g_autofree char *host = host_format(peer, has_ports);
+    g_autofree char *host = host_format(peer);
     g_autofree char *ports = ports_format(param, &peer->ports);
     return has_ports ? g_strconcat(host, ":", ports, NULL) : g_steal_pointer(&host);
 }

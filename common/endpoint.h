@@ -9,11 +9,12 @@ typedef struct {
     uint16_t low, high; /* inclusive */
 } PortRange;
 
-/* An address, a CIDR or a host name, each with optional ports, or ports alone. */
+/* An address, a CIDR or a host name, each with optional ports, or ports alone. Only a mapped
+ * address covers IPv4: ports alone are ::ffff:0.0.0.0 with a prefix of 0, and [::]/0 is IPv6. */
 typedef struct {
     char *host;              /* a name to resolve, or NULL */
-    struct in6_addr address; /* IPv4 as ::ffff:a.b.c.d; bits past the prefix are zero */
-    unsigned prefix;         /* of 128 bits; 0 is every address of both families */
+    struct in6_addr address; /* IPv4 as ::ffff:a.b.c.d */
+    unsigned prefix;         /* of 128 bits */
     PortRange ports;         /* 0-65535 if none was given */
 } Peer;
 

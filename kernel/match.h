@@ -70,6 +70,7 @@ __noinline int clause_covers(__u32 slot, const struct endpoints *ends)
         return address_equal(clause->address, device_at(ends->device)->name);
     default:
         return clause_has_port(clause, ends->protocol, ends->peer_port) &&
+               (address_is_mapped(clause->address) || !address_is_mapped(ends->peer)) &&
                half_has_prefix(ends->peer[0], clause->address[0], clause->prefix) &&
                half_has_prefix(ends->peer[1], clause->address[1], clause->prefix - 64);
     }

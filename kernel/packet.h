@@ -40,6 +40,11 @@ static __always_inline __be32 address_unmap(const __u64 address[2])
     return ((const __be32 *)address)[3];
 }
 
+static __always_inline bool address_is_mapped(const __u64 address[2])
+{
+    return address[0] == 0 && ((const __be32 *)address)[2] == bpf_htonl(0xffff);
+}
+
 static __always_inline bool address_equal(const __u64 one[2], const __u64 other[2])
 {
     return ((one[0] ^ other[0]) | (one[1] ^ other[1])) == 0;
