@@ -210,7 +210,8 @@ static __always_inline bool transport_read(struct __sk_buff *skb, struct packet 
     return true;
 }
 
-/* Only a datagram's first fragment has the ports, so it leaves them for the others. */
+/* Only a datagram's first fragment has the ports, and in IPv6 perhaps the protocol, so it leaves
+ * them for the others. */
 __noinline int fragment_share_ports(struct packet *packet, __u32 id, bool headless)
 {
     if (!packet)
@@ -219,15 +220,17 @@ __noinline int fragment_share_ports(struct packet *packet, __u32 id, bool headle
     struct fragment_key key = {
         .addresses = mix(end_hash(wire->local, packet->ingress), end_hash(wire->peer, 0)),
         .id = id,
-        .protocol = wire->protocol,
+        .protocol = packet->ipv4 ? wire->protocol : 0,
     };
-    __u32 *ports = (__u32 *)&wire->local_port;
-    __u32 on_stack = *ports;
+    struct fragment_head head = {wire->local_port, wire->peer_port, wire->protocol};
     if (!headless)
-        return (int)bpf_map_update_elem(&fragments, &key, &on_stack, BPF_ANY);
-    const __u32 *known = bpf_map_lookup_elem(&fragments, &key);
-    if (known)
-        *ports = *known;
+        return (int)bpf_map_update_elem(&fragments, &key, &head, BPF_ANY);
+    const struct fragment_head *known = bpf_map_lookup_elem(&fragments, &key);
+    if (known) {
+        wire->local_port = known->local_port;
+        wire->peer_port = known->peer_port;
+        wire->protocol = known->protocol;
+    }
     return 0;
 }
 

@@ -74,7 +74,11 @@ struct destination {
 struct fragment_key {
     __u64 addresses; /* a hash */
     __u32 id;
-    __u32 protocol;
+    __u32 protocol; /* 0 in IPv6, where the id is enough */
+};
+
+struct fragment_head {
+    __u16 local_port, peer_port, protocol;
 };
 
 /* Set before loading. */
@@ -111,7 +115,8 @@ MAP(BPF_MAP_TYPE_HASH, struct line_key, struct line_ends, 8192, BPF_F_NO_PREALLO
 lines SEC(".maps");
 MAP(BPF_MAP_TYPE_LRU_HASH, struct endpoints, struct flow, 32768, 0) flows SEC(".maps");
 MAP(BPF_MAP_TYPE_LRU_HASH, __u32, struct route, 8192, 0) routes SEC(".maps");
-MAP(BPF_MAP_TYPE_LRU_HASH, struct fragment_key, __u32, 4096, 0) fragments SEC(".maps");
+MAP(BPF_MAP_TYPE_LRU_HASH, struct fragment_key, struct fragment_head, 4096, 0)
+fragments SEC(".maps");
 
 /* Facts about both ends of a connection at once, by a salted connection_hash. */
 MAP(BPF_MAP_TYPE_LRU_HASH, __u64, __u8, 16384, 0) connections SEC(".maps");
