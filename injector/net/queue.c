@@ -46,12 +46,11 @@ static void *frame_flow(const Frame *frame)
 void queue_push(Queue *queue, Frame *frame)
 {
     const Frame *earlier = g_hash_table_lookup(queue->last, frame_flow(frame));
-    if (earlier)
-        frame->due = MAX(frame->due, earlier->due);
+    frame->leaves = earlier ? MAX(frame->due, earlier->leaves) : frame->due;
     if (!(frame->flow & TICKET_UNORDERED))
         g_hash_table_insert(queue->last, frame_flow(frame), frame);
 
-    Entry entry = {frame->due, queue->arrivals++, frame};
+    Entry entry = {frame->leaves, queue->arrivals++, frame};
     unsigned hole = queue->heap->len;
     g_array_set_size(queue->heap, hole + 1);
     Entry *heap = &g_array_index(queue->heap, Entry, 0);

@@ -8,8 +8,9 @@
 #include "common/clock.h"
 
 typedef struct {
-    Instant due;
-    uint64_t released; /* a bit for each rule that has let it go, by its slot modulo 64 */
+    Instant arrived;
+    Instant due;    /* by its own delay */
+    Instant leaves; /* set by the queue: later, if it must wait for another of its flow */
     uint32_t route;
     uint32_t flow; /* as on its ticket */
     uint32_t length;
@@ -27,11 +28,11 @@ void queue_free(Queue *queue);
  * later. */
 void queue_push(Queue *queue, Frame *frame);
 
-/* When the first frame is due, or NEVER. */
+/* When the first frame leaves, or NEVER. */
 Instant queue_next(const Queue *queue);
 
 /* Hands over the first frame, or NULL if none is due by `now`. */
 Frame *queue_pop(Queue *queue, Instant now);
 
-/* Gives each frame the time that `revise` returns, as far as the order of its flow allows. */
+/* Makes each frame due at the time that `revise` returns. Flows keep their order. */
 void queue_revise(Queue *queue, Instant (*revise)(void *context, Frame *frame), void *context);

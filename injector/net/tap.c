@@ -50,7 +50,8 @@ struct Tap {
     /* The thread's. */
     Queue *queue;
     Frame *spare;
-    GHashTable *routes; /* struct route, by number, as far as they have been needed */
+    GHashTable *routes;          /* struct route, by number, as far as they have been needed */
+    Instant released[MAX_RULES]; /* when each slot's rule last let its frames go */
     Instant window_start;
     unsigned window_frames;
     bool busy;
@@ -115,7 +116,7 @@ static bool tap_take(Tap *tap, Instant now)
                        : g_memdup2(tap->spare, sizeof(Frame) + (size_t)length);
     int64_t microseconds = now / MICROSECOND;
     frame->due = (microseconds + (int32_t)(ticket.due - (uint32_t)microseconds) + 1) * MICROSECOND;
-    frame->released = 0;
+    frame->arrived = now;
     frame->route = ticket.route;
     frame->flow = ticket.flow;
     frame->length = (uint32_t)length;
@@ -144,24 +145,36 @@ static unsigned tap_repeat(Tap *tap, bool (*step)(Tap *, Instant), Instant now, 
     return count;
 }
 
-/* Other rules that hold the frame keep their part of its delay. */
+static Duration rule_delay_at(const struct network_bpf__bss *shared, const struct rule *rule,
+                              unsigned quantile)
+{
+    Duration step = (Duration)(rule->jitter / QUANTILE_SCALE);
+    return MAX(0, (Duration)rule->delay + shared->quantiles[rule->distribution][quantile] * step);
+}
+
+/* Other rules that hold the frame keep their part of its delay. Only the sum is known, and jitter,
+ * chance or a ramp may have made the ending rule's part any size, so the rest is kept within what
+ * the others can give. */
 static Instant frame_release(void *context, Frame *frame)
 {
     const Order *order = context;
-    const struct rule *rules = order->tap->network->shared->rules;
+    const struct network_bpf__bss *shared = order->tap->network->shared;
     bool held_by_it = false;
-    bool held_by_others = false;
+    Instant earliest = frame->arrived, latest = frame->arrived;
     GArray *holders = route_holders(order->tap, frame->route);
     ARRAY_FOREACH (const unsigned, slot, holders) {
-        held_by_it |= *slot == order->slot;
-        held_by_others |= *slot != order->slot && (Instant)rules[*slot].strike_until > order->now;
+        const struct rule *rule = &shared->rules[*slot];
+        if (frame->arrived <= order->tap->released[*slot])
+            continue;
+        if (*slot == order->slot) {
+            held_by_it = true;
+        } else if ((Instant)rule->strike_until > order->now) {
+            earliest += rule->chance >= CERTAIN ? rule_delay_at(shared, rule, 0) : 0;
+            latest += rule_delay_at(shared, rule, QUANTILES - 1);
+        }
     }
-    uint64_t bit = UINT64_C(1) << order->slot % 64;
-    if (!held_by_it || (held_by_others && (frame->released & bit)))
-        return frame->due;
-    frame->released |= bit;
-    return held_by_others ? frame->due - (Duration)rules[order->slot].delay
-                          : MIN(frame->due, order->now);
+    Instant rest = frame->due - (Duration)shared->rules[order->slot].delay;
+    return held_by_it ? MIN(frame->due, CLAMP(rest, earliest, latest)) : frame->due;
 }
 
 /* False after the last order. */
@@ -176,8 +189,10 @@ static bool tap_obey(Tap *tap)
     tap_repeat(tap, tap_take, clock_now(), RING_PACKETS);
     order->now = clock_now();
     g_hash_table_remove_all(tap->routes);
-    if (!last)
+    if (!last) {
         queue_revise(tap->queue, frame_release, order);
+        tap->released[order->slot] = order->now;
+    }
     tap_repeat(tap, tap_give, last ? NEVER : order->now, UINT_MAX);
     g_async_queue_push(tap->receipts, order);
     return !last;
