@@ -5,6 +5,7 @@
 #include <linux/if_packet.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
+#include <math.h>
 
 #include "injector/net/tc.h"
 
@@ -20,6 +21,10 @@
 /* A queue holds this long of the rate, but at least so many full packets. */
 #define QUEUE_SECONDS 0.25
 #define QUEUE_PACKETS 16
+
+/* A ramp's rate is set anew once so many buckets have passed, or once it is off by this share. */
+#define BUCKETS_PER_CHANGE 20
+#define LARGEST_LAG 0.2
 
 /* An Ethernet header and two VLAN tags. */
 #define FRAMING (ETH_HLEN + 8)
@@ -40,11 +45,15 @@ static void netem_describe(Request *request, const Shape *shape)
 }
 
 /* tbf drops a packet that is larger than its bucket. */
+static double bucket_size(double rate, unsigned mtu)
+{
+    return CLAMP(rate * BUCKET_SECONDS, mtu + FRAMING, INT32_MAX);
+}
+
 static void tbf_describe(Request *request, const Shape *shape, unsigned mtu)
 {
     double rate = shape->rate > 0 ? shape->rate : OPEN_RATE;
     double packet = mtu + FRAMING;
-    double bucket = CLAMP(rate * BUCKET_SECONDS, packet, INT32_MAX);
     double queue = CLAMP(rate * QUEUE_SECONDS, QUEUE_PACKETS * packet, INT32_MAX);
     struct tc_tbf_qopt fixed = {
         .rate = {.rate = (uint32_t)MIN(rate, UINT32_MAX), .linklayer = TC_LINKLAYER_ETHERNET},
@@ -53,7 +62,7 @@ static void tbf_describe(Request *request, const Shape *shape, unsigned mtu)
     struct nlattr *options = nla_nest_start(request, TCA_OPTIONS);
     nla_put(request, TCA_TBF_PARMS, sizeof fixed, &fixed);
     nla_put_u64(request, TCA_TBF_RATE64, (uint64_t)rate);
-    nla_put_u32(request, TCA_TBF_BURST, (uint32_t)bucket);
+    nla_put_u32(request, TCA_TBF_BURST, (uint32_t)bucket_size(rate, mtu));
     nla_nest_end(request, options);
 }
 
@@ -77,10 +86,20 @@ static void shaper_nudge(const Shaper *shaper, int ifindex)
                  sizeof address);
 }
 
+/* tbf fills its bucket at each change, so following every step of a ramp would let too much pass.
+ */
+static bool shaper_is_near(const Shaper *shaper, double rate)
+{
+    double current = shaper->shape.rate;
+    double passed = current * (double)(clock_now() - shaper->changed) / SECOND;
+    return rate == current || (fabs(rate - current) < LARGEST_LAG * current &&
+                               passed < BUCKETS_PER_CHANGE * bucket_size(current, shaper->mtu));
+}
+
 bool shaper_set(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error)
 {
     if (shape->kind == shaper->shape.kind && shape->delay == shaper->shape.delay &&
-        shape->rate == shaper->shape.rate && mtu == shaper->mtu)
+        mtu == shaper->mtu && shaper_is_near(shaper, shape->rate))
         return true;
     for (int end = 0; end < 2; end++) {
         if (!netlink_check(shape_set(shaper->netlink, shaper->veth.ends[end], shape, mtu), error,
@@ -91,6 +110,7 @@ bool shaper_set(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error
     }
     shaper->shape = *shape;
     shaper->mtu = mtu;
+    shaper->changed = clock_now();
     return true;
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     Veth veth;
     Shape shape;
     unsigned mtu;
+    Instant changed;
     int nudge; /* a packet socket */
     uint64_t drops;
 } Shaper;
