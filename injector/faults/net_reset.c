@@ -1,13 +1,16 @@
 #include "injector/faults/faults.h"
 #include "injector/net/kind.h"
 
+/* A reset takes both ends, whoever speaks next. Watching one direction would miss a new connection
+ * that is silent in it. */
 static bool validate(void *settings, const Node *step, GError **error)
 {
-    const Traffic *traffic = settings;
+    Traffic *traffic = settings;
     ARRAY_FOREACH (const Protocol, protocol, traffic->protocols)
         if (*protocol != PROTOCOL_TCP)
             return node_fail(error, node_get(step, "protocol"), "only tcp has resets");
-    return traffic_validate_both_ways(settings, step, error);
+    traffic->direction = DIRECTION_BOTH;
+    return traffic_validate(settings, step, error);
 }
 
 static const NetMethods methods = {NET_METHODS, EFFECT_RESET, NULL, NULL};
