@@ -97,6 +97,7 @@ class Connection:
             while (answer := self.sock.recv(NUMBER.size)) != message:
                 if not answer:
                     raise ConnectionResetError("the server closed the connection")
+                self.sock.settimeout(max(1e-6, start + scaled(timeout) - time.monotonic()))
         except TimeoutError:
             return None
         return time.monotonic() - start
