@@ -26,8 +26,10 @@ static char *mount_path(const char *line, const char *prefix, bool only_rooted)
     return g_steal_pointer(&path);
 }
 
-static char *mount_find(const char *table, const char *prefix, bool only_rooted)
+static char *mount_find(pid_t pid, bool only_rooted)
 {
+    g_autofree char *table = g_strdup_printf("/proc/%d/mountinfo", pid ? pid : getpid());
+    g_autofree char *prefix = pid ? g_strdup_printf("/proc/%d/root", pid) : g_strdup("");
     g_autoptr(FILE) file = fopen(table, "re");
     g_autofree char *line = NULL;
     size_t capacity = 0;
@@ -37,25 +39,33 @@ static char *mount_find(const char *table, const char *prefix, bool only_rooted)
     return path;
 }
 
-static char *root_find(bool only_rooted)
+/* The oldest processes come first, and are the least likely to go. */
+static char *mount_borrow(void)
 {
-    char *own = mount_find("/proc/self/mountinfo", "", only_rooted);
-    return own ? own : mount_find("/proc/1/mountinfo", "/proc/1/root", only_rooted);
+    static _Atomic pid_t lender;
+    char *path = lender ? mount_find(lender, true) : NULL;
+    g_autoptr(DIR) processes = path ? NULL : opendir("/proc");
+    for (const struct dirent *entry; processes && !path && (entry = readdir(processes));) {
+        pid_t pid = (pid_t)g_ascii_strtoll(entry->d_name, NULL, 10);
+        path = pid ? mount_find(pid, true) : NULL;
+        lender = path ? pid : 0;
+    }
+    return path;
 }
 
 char *cgroup_root(GError **error)
 {
     /* The paths in /proc/PID/cgroup start at the root of this process's cgroup namespace. */
-    char *path = root_find(true);
+    char *path = mount_find(0, true) ?: mount_borrow() ?: mount_find(0, false);
     if (!path)
-        path = root_find(false);
-    if (path)
-        return path;
-    bool barred = access("/proc/1/root", F_OK) < 0;
-    g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "%s",
-                barred ? "cgroup v2 is not mounted here, and the mounts of PID 1 are out of reach; "
-                         "in place of 'ip netns exec', use 'nsenter --net' or the target 'netns'"
-                       : "cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1, "
-                         "or run 'mount -t cgroup2 none DIRECTORY'");
-    return NULL;
+        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
+                    "cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1, "
+                    "or run 'mount -t cgroup2 none DIRECTORY'");
+    return path;
+}
+
+const char *cgroup_mount_point(const char *root)
+{
+    const char *end = g_str_has_prefix(root, "/proc/") ? strstr(root, "/root/") : NULL;
+    return end ? end + strlen("/root") : root;
 }

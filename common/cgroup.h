@@ -3,6 +3,9 @@
 
 #include "common/error.h"
 
-/* A path to its root, which is found through PID 1 when this process has no mount of it, as under
- * `ip netns exec`. ERROR_REFUSED, with the remedy, if there is none. */
+/* A path to its root, which is found through another process when this process has no mount of it,
+ * as under `ip netns exec`. ERROR_REFUSED, with the remedy, if there is none. */
 char *cgroup_root(GError **error);
+
+/* The part of that path that users know as the mount point. */
+const char *cgroup_mount_point(const char *root);

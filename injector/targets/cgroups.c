@@ -2,8 +2,7 @@
 
 #include <sys/stat.h>
 
-/* How cgroup_root reaches a mount that this process does not have. */
-#define INIT_ROOT "/proc/1/root"
+#include "common/cgroup.h"
 
 bool cgroup_contains(const char *outer, const char *inner)
 {
@@ -13,7 +12,7 @@ bool cgroup_contains(const char *outer, const char *inner)
 
 char *cgroup_path(const char *root, const char *name)
 {
-    const char *mount = cgroup_contains(INIT_ROOT, root) ? root + strlen(INIT_ROOT) : root;
+    const char *mount = cgroup_mount_point(root);
     g_autofree char *full = g_canonicalize_filename(name, "/");
     return g_build_filename(root, cgroup_contains(mount, full) ? full + strlen(mount) : full, NULL);
 }

@@ -2,6 +2,7 @@
 
 from tests.e2e.scenes import DELAY, PATHS, SLOW, Scene, assert_gain, assert_silent, fault, probe
 from tests.harness.testing import cases
+from tests.harness.timing import span
 from tests.harness.traffic import Address
 
 
@@ -157,3 +158,14 @@ def test_a_target_that_matches_nothing_is_refused(box, target):
     box.cgroup("idle")
     reason = box.inject("net.partition", **target).verdict("refused")["reason"]
     assert all(name in reason for name in target.values())
+
+
+def test_under_ip_netns_exec_which_hides_the_cgroup_mount(box):
+    scene = Scene(box)
+    for target in (["--everything", "--yes"], ["--cgroup", "/sys/fs/cgroup/shop"]):
+        run = box.squall("inject", "net.partition", *target, "--for", span(60),
+                         through=["ip", "netns", "exec", "host"])
+        scene.await_fault(run)
+        run.process.terminate()
+        run.exits(3)
+        assert scene.flows()
