@@ -126,6 +126,7 @@ static bool process_set_up(Agent *agent, GError **error)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    injector_set_up_process();
     static const int ignored[] = {SIGPIPE, SIGTTOU, SIGXFSZ};
     for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
         sigaction(ignored[i], &(struct sigaction){.sa_handler = SIG_IGN}, NULL);

@@ -3,6 +3,11 @@
 #include "common/protocol.h"
 #include "injector/net/network.h"
 
+void injector_set_up_process(void)
+{
+    network_reserve_descriptors();
+}
+
 Injector *injector_new(Journal *journal)
 {
     Injector *injector = g_new0(Injector, 1);

@@ -12,6 +12,9 @@
 typedef struct Injector Injector;
 typedef struct Fault Fault;
 
+/* Optional, and only of use before any thread starts: makes the first fault start sooner. */
+void injector_set_up_process(void);
+
 /* Borrows the journal, and touches nothing. */
 Injector *injector_new(Journal *journal);
 

@@ -13,6 +13,13 @@
 
 #define EFFECTS_THAT_STOP (1 << EFFECT_DROP | 1 << EFFECT_REFUSE | 1 << EFFECT_RESET)
 
+/* Drops a packet as a wire would, by sending it to no device. With TC_ACT_SHOT a local sender is
+ * told and tries again at once, and tcx takes TC_ACT_STOLEN for "go on". */
+static __always_inline int packet_vanish(void)
+{
+    return (int)bpf_redirect(0, 0);
+}
+
 struct rule_walk {
     struct __sk_buff *skb;
     struct scratch *scratch;
@@ -211,7 +218,7 @@ __noinline int journey_continue(struct __sk_buff *skb, struct scratch *scratch)
         bpf_loop(MAX_RULES, strike_step, &walk, 0);
     }
     if (scratch->dropped)
-        return TC_ACT_STOLEN;
+        return packet_vanish();
     if (scratch->line)
         return line_enter(skb, &scratch->ticket, scratch->line);
 
@@ -229,8 +236,7 @@ __noinline int journey_continue(struct __sk_buff *skb, struct scratch *scratch)
     return line_enter(skb, &scratch->ticket, device_at(scratch->route.device)->tap);
 }
 
-/* Stage 1, and as much of the rest as needs no line. TC_ACT_STOLEN drops a packet as a wire would:
- * with TC_ACT_SHOT, a local sender is told and tries again at once. */
+/* Stage 1, and as much of the rest as needs no line. */
 __noinline int journey_start(struct __sk_buff *skb, struct scratch *scratch,
                              const struct flow *flow)
 {
@@ -246,8 +252,10 @@ __noinline int journey_start(struct __sk_buff *skb, struct scratch *scratch,
     bpf_loop(MAX_RULES, admit_step, &walk, 0);
 
     __u32 effects = scratch->route.effects;
-    if (effects & 1 << EFFECT_DROP)
-        return TC_ACT_STOLEN;
+    /* A refused connection fails before its first packet could meet a partition. */
+    bool refused = (effects & 1 << EFFECT_REFUSE) && !packet->ingress;
+    if ((effects & 1 << EFFECT_DROP) && !refused)
+        return packet_vanish();
     if (effects & EFFECTS_THAT_STOP)
         return packet_reset(skb, packet);
     if (!effects || !route_open(skb)) {

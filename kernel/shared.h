@@ -96,11 +96,11 @@ struct rule {
     __u32 uid;
 
     /* Written as packets pass. */
+    __u8 last_hit[2];
     __u64 matched;
     __u64 affected;
     __u64 spared;   /* matched, but could not be diverted safely */
     __u64 overflow; /* lost because a line was full */
-    __u8 last_hit[2];
 };
 
 struct rule_set {

@@ -44,7 +44,7 @@ bool features_probe(Features *features, int stub, GError **error)
 
     auto_fd tap = open(TAP_CONTROL, O_RDWR | O_CLOEXEC);
     *features = tap >= 0 ? FEATURE_TAP : 0;
-    if (tcx_count(LOOPBACK_IFINDEX, false) >= 0)
+    if (tcx_exists(LOOPBACK_IFINDEX))
         *features |= FEATURE_TCX;
     if (line_attach_stub(netlink, LOOPBACK_IFINDEX, stub) == 0)
         *features |= FEATURE_FILTERS;

@@ -1,26 +1,20 @@
-/* The classifier's stubs on one device, in both directions.
- *
- * They are clsact filters, which attach in microseconds but must be journalled. Where a filter
- * cannot be had, or would stand behind another program, they are tcx links if the kernel has those.
- */
+/* The classifier's stubs on one device, in both directions. They are tcx links where the kernel has
+ * those, which go with their descriptors and disturb no packet, and else filters. */
 #pragma once
 
-#include "injector/net/links.h"
+#include "injector/net/filters.h"
 #include "injector/net/network.h"
 
 typedef struct {
     Network *network;
     const Netns *netns;
-    Netlink *netlink;
     int ifindex;
     char name[IFNAMSIZ]; /* when it was first hooked */
     unsigned slot;       /* in the classifier's devices */
     unsigned users;
-    bool shadowed; /* another program sees the packets first */
 
     int stubs[2], tcx_links[2]; /* egress, ingress */
-    json_t *record;
-    unsigned entry;
+    Filters filters;
 } Hook;
 
 /* ERROR_REFUSED, with the remedy, if the device cannot be hooked. */
@@ -35,5 +29,3 @@ bool hook_ensure(Hook *hook, const Link *link, GError **error);
 
 /* Detaches and frees it. What could not be removed stays in the journal. */
 bool hook_close(Hook *hook, GError **error);
-
-extern const JournalKind hook_journal_kind;

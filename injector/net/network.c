@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/cgroup.h"
-#include "injector/net/hook.h"
+#include "injector/net/filters.h"
 #include "injector/net/jitter.h"
 #include "injector/net/stub.h"
 #include "injector/net/veth.h"
@@ -18,10 +18,15 @@
 /* The kernel gives the first PID namespace this inode. */
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU
 
-const JournalKind *const network_journal_kinds[] = {&hook_journal_kind, &veth_journal_kind, NULL};
+/* Above four descriptors for each of the most devices that can be hooked. */
+#define HIGH_DESCRIPTOR (4 * MAX_DEVICES + 2047)
+
+const JournalKind *const network_journal_kinds[] = {&filters_journal_kind, &veth_journal_kind,
+                                                    NULL};
 
 static void network_free(Network *network)
 {
+    fd_clear(&network->lifeline);
     fd_clear(&network->veth_stub);
     fd_clear(&network->tap_stub);
     network_bpf__destroy(network->bpf);
@@ -66,6 +71,18 @@ static bool programs_refuse(int number, GError **error)
                        g_strerror(number), remedy);
 }
 
+/* The kernel releases a dead process's files from the highest descriptor down, and each link or
+ * line takes tens of milliseconds. The map that ends every fault must not wait behind them. */
+static int descriptor_duplicate_high(int fd)
+{
+    return fcntl(fd, F_DUPFD_CLOEXEC, MIN(getdtablesize(), HIGH_DESCRIPTOR + 1) - 1);
+}
+
+void network_reserve_descriptors(void)
+{
+    auto_fd widest = descriptor_duplicate_high(STDIN_FILENO);
+}
+
 static bool programs_load(Network *network, GError **error)
 {
     libbpf_set_print(NULL);
@@ -85,6 +102,7 @@ static bool programs_load(Network *network, GError **error)
     int classifier = bpf_program__fd(network->bpf->progs.squall_classify);
     if (bpf_map_update_elem(bpf_map__fd(network->bpf->maps.lifeline), &slot, &classifier, 0) < 0)
         return programs_refuse(errno, error);
+    network->lifeline = descriptor_duplicate_high(bpf_map__fd(network->bpf->maps.lifeline));
     network->veth_stub = stub_load(network, PLACE_VETH, 0, error);
     if (network->veth_stub >= 0)
         network->tap_stub = stub_load(network, PLACE_TAP, 0, error);
@@ -98,6 +116,7 @@ Network *network_get(Injector *injector, GError **error)
     g_autoptr(Network) network = g_new(Network, 1);
     *network = (Network){
         .journal = injector->journal,
+        .lifeline = -1,
         .veth_stub = -1,
         .tap_stub = -1,
         .sites = g_ptr_array_new(),

@@ -22,6 +22,7 @@ struct Network {
     struct network_bpf *bpf;
     struct network_bpf__bss *shared; /* the programs' variables, mapped here */
     Features features;
+    int lifeline; /* a second descriptor of that map */
     int veth_stub, tap_stub;
 
     GPtrArray *sites;        /* Site */
@@ -35,6 +36,9 @@ struct Network {
         GPtrArray *links;
     } watches[WATCHES];
 };
+
+/* Widens the descriptor table, which takes a grace period once the process has threads. */
+void network_reserve_descriptors(void);
 
 /* Loads the programs on first use. ERROR_REFUSED, with the remedy, if this host cannot. */
 Network *network_get(Injector *injector, GError **error);

@@ -159,7 +159,7 @@ bool station_describe(const Station *station, GString *text)
         const Hook *hook = g_hash_table_lookup(station->hooks, GINT_TO_POINTER(link->ifindex));
         if (hook && ++count <= DESCRIBED_DEVICES)
             g_string_append_printf(text, "%s%s", count > 1 ? ", " : "", link->name);
-        shadowed |= hook && hook->shadowed;
+        shadowed |= hook && hook->filters.shadowed;
     }
     if (count > DESCRIBED_DEVICES)
         g_string_append_printf(text, " and %u more", count - DESCRIBED_DEVICES);

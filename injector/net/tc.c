@@ -118,10 +118,10 @@ static enum bpf_attach_type tcx_type(bool ingress)
     return (enum bpf_attach_type)(ingress ? TCX_INGRESS : TCX_EGRESS);
 }
 
-int tcx_count(int ifindex, bool ingress)
+bool tcx_exists(int ifindex)
 {
     LIBBPF_OPTS(bpf_prog_query_opts, query);
-    return bpf_prog_query_opts(ifindex, tcx_type(ingress), &query) < 0 ? -1 : (int)query.prog_cnt;
+    return bpf_prog_query_opts(ifindex, tcx_type(false), &query) == 0;
 }
 
 int tcx_add(int ifindex, bool ingress, int program)

@@ -27,9 +27,8 @@ int filter_remove(Netlink *netlink, int ifindex, bool ingress, const Filter *fil
 int line_attach_stub(Netlink *netlink, int ifindex, int stub);
 
 /* The tcx hooks of Linux 6.6 and later, in the calling thread's namespace. Their programs run
- * before any filter. Each call gives -1 on failure; tcx_add gives a link, in front of all others.
- */
-int tcx_count(int ifindex, bool ingress);
+ * before any filter. tcx_add gives a link, in front of all others, or -1 with errno set. */
+bool tcx_exists(int ifindex);
 int tcx_add(int ifindex, bool ingress, int program);
 
 /* A link goes dead if its device leaves the namespace, even for a moment. */

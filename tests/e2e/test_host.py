@@ -76,8 +76,8 @@ def test_the_agent_listens_only_on_a_socket_for_root(box):
 
 
 def crash(box, scene):
-    """Kills every process of a run, before any can undo it."""
-    run = box.run(fault("net.partition"))
+    """Kills every process of a run, before any can undo it. Loss needs a veth pair, which stays."""
+    run = box.run(fault("net.loss"))
     scene.await_fault(run)
     pids = [box.the("warden"), box.the("agent"), run.pid]
     for number in (signal.SIGSTOP, signal.SIGKILL):
@@ -92,7 +92,7 @@ def test_undo_without_the_rights_is_an_error_and_recover_finishes_it(box):
     eventually("traffic", scene.flows)
 
     attempt = box.squall("recover", through=without("net_admin")).exits(6)
-    assert scene.wire.near.device in attempt.output
+    assert "veth pair squall" in attempt.output
     eventually("that agent to leave", lambda: not box.squalls())
     assert box.changes()
     box.squall("recover").exits(0)

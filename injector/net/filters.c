@@ -1,0 +1,158 @@
+#include "injector/net/filters.h"
+
+#include "common/protocol.h"
+#include "injector/net/stub.h"
+#include "injector/net/tc.h"
+
+/* The second name tells another agent that the last of Squall's filters takes the qdisc along. */
+#define FILTER_NAME "squall"
+#define FILTER_NAME_WITH_QDISC "squall+clsact"
+
+#define LAST_PRIORITY 64
+
+/* A device's filters, in both directions. */
+typedef struct {
+    GArray *filters[2];
+} Survey;
+
+static void survey_clear(Survey *survey)
+{
+    for (int ingress = 0; ingress < 2; ingress++)
+        g_clear_pointer(&survey->filters[ingress], g_array_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Survey, survey_clear)
+
+static int survey_read(Survey *survey, Netlink *netlink, int ifindex)
+{
+    int result = 0;
+    for (int ingress = 0; ingress < 2 && result >= 0; ingress++) {
+        survey->filters[ingress] = g_array_new(false, false, sizeof(Filter));
+        result = filters_read(netlink, ifindex, ingress, survey->filters[ingress]);
+    }
+    return result;
+}
+
+/* A program's id is not reused while it is loaded, so a filter that has it is provably this one. */
+static const Filter *survey_find(const Survey *survey, const json_t *record, bool ingress)
+{
+    json_int_t program =
+        json_integer_value(json_array_get(json_object_get(record, "programs"), ingress));
+    ARRAY_FOREACH (const Filter, filter, survey->filters[ingress])
+        if (filter->program == program && g_str_has_prefix(filter->name, FILTER_NAME))
+            return filter;
+    return NULL;
+}
+
+/* The filters go first, so that the device stands still for as short a time as can be. */
+static int filters_remove(Netlink *netlink, const json_t *record)
+{
+    int ifindex = (int)message_integer(record, "ifindex");
+    g_auto(Survey) survey = {0};
+    int result = survey_read(&survey, netlink, ifindex);
+    unsigned others = 0;
+    for (int ingress = 0; ingress < 2 && result >= 0; ingress++) {
+        const Filter *ours = survey_find(&survey, record, ingress);
+        others += survey.filters[ingress]->len - (ours != NULL);
+        if (ours)
+            result = filter_remove(netlink, ifindex, ingress, ours);
+    }
+    if (result < 0 || others > 0 || !json_is_true(json_object_get(record, "qdisc")))
+        return result;
+    /* The kernel says "invalid" of a qdisc that is not there, or is of another kind. */
+    result = clsact_remove(netlink, ifindex);
+    return result == -NLE_INVAL ? 0 : result;
+}
+
+static bool filters_undo(const json_t *record, GError **error)
+{
+    return netlink_undo(record, filters_remove, error);
+}
+
+const JournalKind filters_journal_kind = {"tc-filter", filters_undo};
+
+bool filters_check(const Netns *netns, const Link *link, GError **error)
+{
+    return link->gate != GATE_OTHER ||
+           raise_error(error, ERROR_REFUSED,
+                       "%s in %s has an ingress qdisc, beside which this kernel takes no egress "
+                       "filter: change it to clsact, or name other devices with 'device'",
+                       link->name, netns->label);
+}
+
+static bool survey_has_squalls_qdisc(const Survey *survey)
+{
+    for (int ingress = 0; ingress < 2; ingress++)
+        ARRAY_FOREACH (const Filter, filter, survey->filters[ingress])
+            if (g_str_equal(filter->name, FILTER_NAME_WITH_QDISC))
+                return true;
+    return false;
+}
+
+static bool filters_journal(Filters *filters, const Link *link, const int stubs[2], bool with_qdisc,
+                            GError **error)
+{
+    g_autoptr(json_t) record =
+        json_pack("{so si s[II] sb}", "netns", netns_record(filters->netns), "ifindex",
+                  link->ifindex, "programs", (json_int_t)stub_id(stubs[0]),
+                  (json_int_t)stub_id(stubs[1]), "qdisc", with_qdisc);
+    if (!filters->what)
+        filters->what =
+            g_strdup_printf("tc filters on %s in %s", link->name, filters->netns->label);
+    unsigned entry =
+        journal_add(filters->journal, &filters_journal_kind, filters->what, record, error);
+    if (!entry)
+        return false;
+    if (filters->entry)
+        journal_remove(filters->journal, filters->entry);
+    filters->entry = entry;
+    json_decref(filters->record);
+    filters->record = g_steal_pointer(&record);
+    return true;
+}
+
+/* At the first priority that no other kind of filter has. */
+static int filters_add(Filters *filters, int ifindex, bool ingress, int stub)
+{
+    bool with_qdisc = json_is_true(json_object_get(filters->record, "qdisc"));
+    int result = -NLE_INVAL;
+    for (unsigned priority = 1; priority <= LAST_PRIORITY && result == -NLE_INVAL; priority++) {
+        filters->shadowed |= priority > 1;
+        result = filter_add(filters->netlink, ifindex, ingress, priority, stub,
+                            with_qdisc ? FILTER_NAME_WITH_QDISC : FILTER_NAME);
+    }
+    return result;
+}
+
+bool filters_ensure(Filters *filters, const Link *link, const int stubs[2], GError **error)
+{
+    g_auto(Survey) survey = {0};
+    if (!filters_check(filters->netns, link, error) ||
+        !netlink_check(survey_read(&survey, filters->netlink, link->ifindex), error,
+                       "cannot list the tc filters of %s", link->name))
+        return false;
+    bool gated = link->gate == GATE_CLSACT;
+    if ((!gated || !filters->record) &&
+        !filters_journal(filters, link, stubs, !gated || survey_has_squalls_qdisc(&survey), error))
+        return false;
+
+    int result = gated ? 0 : clsact_add(filters->netlink, link->ifindex);
+    for (int ingress = 0; ingress < 2 && (result >= 0 || result == -NLE_EXIST); ingress++)
+        result = survey_find(&survey, filters->record, ingress)
+                     ? 0
+                     : filters_add(filters, link->ifindex, ingress, stubs[ingress]);
+    return result == -NLE_NODEV || netlink_check(result, error, "cannot add %s", filters->what);
+}
+
+bool filters_close(Filters *filters, GError **error)
+{
+    bool removed =
+        !filters->entry ||
+        netlink_check(netlink_unless_gone(filters_remove(filters->netlink, filters->record)), error,
+                      "cannot remove the %s", filters->what);
+    if (removed && filters->entry)
+        journal_remove(filters->journal, filters->entry);
+    json_decref(filters->record);
+    g_free(filters->what);
+    *filters = (Filters){0};
+    return removed;
+}
