@@ -190,7 +190,8 @@ json_t *params_describe(const Param *table, const void *object)
     json_t *description = json_object();
     ARRAY_FOREACH (Field, field, fields) {
         g_autofree char *text = format_value(field->param, (const char *)object + field->offset);
-        if (text)
+        if (text &&
+            !(field->param->flags & PARAM_QUIET && g_str_equal(text, field->param->fallback)))
             json_object_set_new(description, field->param->name, json_text(text));
     }
     return description;

@@ -21,6 +21,7 @@ typedef enum {
     PARAM_LIST = 1 << 1,     /* the field is a GArray * of values: NULL if absent, never empty */
     PARAM_RAMP = 1 << 2,     /* a number that may be `FROM..TO`; the field is a Ramp */
     PARAM_POSITIVE = 1 << 3, /* a number that may not be zero */
+    PARAM_QUIET = 1 << 4,    /* its fallback goes without saying, and is not echoed */
 } ParamFlags;
 
 /* A table is an array of these that ends with a zeroed row. */

@@ -16,7 +16,7 @@ static const Param params[] = {
      "how much that varies: the furthest from it if uniform, else the standard deviation",
      .flags = PARAM_RAMP, .maximum = LONGEST_DELAY},
     {"distribution", &param_choice, offsetof(Settings, distribution), "the shape of the jitter",
-     .fallback = "uniform", .choices = distributions},
+     .flags = PARAM_QUIET, .fallback = "uniform", .choices = distributions},
     CHANCE_PARAMS,
     {0},
 };

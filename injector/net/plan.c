@@ -8,7 +8,8 @@
 
 const Param chance_params[] = {
     {"chance", &param_share, offsetof(ChanceSettings, chance),
-     "the chance that each packet is struck", .flags = PARAM_RAMP, .fallback = "100%"},
+     "the chance that each packet is struck", .flags = PARAM_RAMP | PARAM_QUIET,
+     .fallback = "100%"},
     TRAFFIC_PARAMS,
     {0},
 };

@@ -25,7 +25,7 @@ const Param traffic_params[] = {
     {"device", &param_text, offsetof(Traffic, devices),
      "only packets that cross this network device", .flags = PARAM_LIST},
     {"flows", &param_share, offsetof(Traffic, flows),
-     "only this share of connections, always the same ones", .flags = PARAM_RAMP,
+     "only this share of connections, always the same ones", .flags = PARAM_RAMP | PARAM_QUIET,
      .fallback = "100%"},
     {"direction", &param_choice, offsetof(Traffic, direction),
      "what the target sends, receives, or both (default: out; both for a partition or a reset)",
