@@ -119,6 +119,7 @@ def test_detach_reports_a_refusal(box):
 @cases(order={"first-out": 0, "last-out": 1})
 def test_concurrent_runs_share_an_agent_and_end_apart(box, order):
     scene = Scene(box)
+    scene.add_clsact()
     delays = [DELAY, 2 * DELAY]
     runs = [box.run(fault("net.delay", delay=span(delay))) for delay in delays]
     eventually("both", lambda: scene.link.round_trip() > scaled(3 * DELAY))

@@ -8,7 +8,7 @@ from tests.harness import linux, snapshot
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, span
 
-KINDS = {"net.delay": {"delay": span(DELAY)}, "net.loss": {"chance": "100%"}, "net.partition": {},
+KINDS = {"net.delay": {"delay": span(5)}, "net.loss": {"chance": "100%"}, "net.partition": {},
          "net.refuse": {}}
 
 
@@ -32,7 +32,7 @@ def test_foreign_settings_stay_and_still_work(box, kind):
     add_foreign_settings(box, scene.wire.near.device)
     filtered = scene.server.serve_echo(scene.address.host, 7001)
     with box.fault(kind, cgroup="shop", **KINDS[kind]):
-        assert scene.client.dial(scene.address, 0.09) != "connected"
+        assert scene.client.dial(scene.address, 0.2) != "connected"
         changes = box.changes()
         assert changes and not [change for change in changes if change.startswith("-")]
         assert not [change for change in changes if "/conf/to-" in change or "table" in change]

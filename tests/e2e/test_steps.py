@@ -44,6 +44,7 @@ def test_a_failed_run_step(box, rest):
 
 def test_parallel_faults_overlap_and_end_apart(box):
     scene = Scene(box)
+    scene.add_clsact()
     run = box.run({"parallel": [fault("net.delay", 2), fault("net.delay", delay=span(2 * DELAY))]})
     eventually("both", lambda: scene.link.round_trip() > scaled(3 * DELAY))
     assert_gain(scene.link, 3 * DELAY)

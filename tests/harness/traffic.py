@@ -100,7 +100,9 @@ class Connection:
                 self.sock.settimeout(max(1e-6, start + scaled(timeout) - time.monotonic()))
         except TimeoutError:
             return None
-        return time.monotonic() - start
+        # A reader that was kept off the processor finds a late answer waiting.
+        elapsed = time.monotonic() - start
+        return elapsed if elapsed < scaled(timeout) else None
 
     def echo(self, data: bytes, timeout: float = 30) -> bytes:
         self.sock.settimeout(scaled(timeout))
