@@ -1,85 +1,16 @@
-"""Runs the cmocka programs and the Python tests, a few at a time, and counts their cases."""
+"""Runs the tests, a few at a time, on the host and then in the guest, and counts their cases."""
 
 import argparse
 import collections
-import functools
 import os
-import re
 import signal
-import subprocess
 import sys
-import time
-from dataclasses import dataclass, field
-from typing import IO, Callable
+from dataclasses import replace
 
-from tests.harness import linux, testing
-from tests.harness.project import BUILD
-from tests.harness.timing import scaled
-
-Counts = collections.Counter[str]
-
-
-def count_python(status: int, _output: str) -> Counts:
-    return Counts([{0: "passed", testing.SKIPPED: "skipped"}.get(status, "failed")])
-
-
-def count_cmocka(status: int, output: str) -> Counts:
-    """A case that started and did not end well has failed, and so has a program without cases."""
-    def cases(mark: str) -> list[str]:
-        # The closing summary repeats names, so only a mark that follows its own RUN counts.
-        return re.findall(rf"^\[ RUN +\] (.+)\n(?:(?!\[ RUN ).*\n)*?.*\[ +{mark} +\] \1$", output,
-                          re.MULTILINE)
-
-    started = output.count("[ RUN      ]")
-    passed, skipped = len(cases("OK")), len(cases("SKIPPED"))
-    failed = max(started - passed - skipped, int(status != 0 or started == 0))
-    return +Counts(passed=passed, skipped=skipped, failed=failed)
-
-
-def run_cmocka(program: str) -> int:
-    os.environ["CMOCKA_MESSAGE_OUTPUT"] = "STDOUT"
-    return subprocess.run([program], timeout=scaled(testing.TIMEOUT)).returncode
-
-
-@dataclass
-class Job:
-    name: str
-    body: Callable[[], int]
-    count: Callable[[int, str], Counts]
-    started: float = 0
-    log: IO[bytes] = field(init=False)
-
-    def start(self) -> int:
-        def run() -> int:
-            linux.call("prctl", linux.PR_SET_PDEATHSIG, signal.SIGKILL)
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.dup2(self.log.fileno(), 1)
-            os.dup2(self.log.fileno(), 2)
-            return self.body()
-
-        self.log = open(os.memfd_create("log"), "a+b")
-        self.started = time.monotonic()
-        return linux.fork(run)
-
-    def report(self, status: int) -> Counts:
-        with self.log:
-            self.log.seek(0)
-            output = self.log.read().decode(errors="replace")
-        counts = self.count(status, output)
-        word = "FAIL" if counts["failed"] else "skip" if counts["skipped"] else "ok"
-        reason = f": {output.strip()}" if status == testing.SKIPPED else ""
-        print(f"{word:4} {time.monotonic() - self.started:5.1f}s {self.name}{reason}")
-        if counts["failed"]:
-            print("".join(f"     | {line}\n" for line in output.splitlines()))
-        sys.stdout.flush()
-        return counts
-
-
-def all_jobs() -> list[Job]:
-    lines = (BUILD / "cmocka-programs.txt").read_text().splitlines()
-    jobs = [Job(name, functools.partial(run_cmocka, program), count_cmocka)
-            for name, program in (line.split(" ", 1) for line in lines)]
-    return jobs + [Job(test.name, test.run, count_python) for test in testing.discover()]
+from tests.guest import pool
+from tests.harness.jobs import Counts, Job, all_jobs
+from tests.harness.kernels import IN_GUEST
+from tests.harness.testing import Placement
 
 
 def run_jobs(jobs: list[Job], width: int) -> Counts:
@@ -92,8 +23,22 @@ def run_jobs(jobs: list[Job], width: int) -> Counts:
             running[job.start()] = job
         pid, status = os.wait()
         if pid in running:
-            counts += running.pop(pid).report(os.waitstatus_to_exitcode(status))
+            job = running.pop(pid)
+            counts += job.report(job.name, os.waitstatus_to_exitcode(status), job.take_output())
     return counts
+
+
+def for_host(job: Job, words: list[str]) -> bool:
+    return job.placement.host and any(word in job.name for word in words or [""])
+
+
+def for_guest(job: Job, words: list[str]) -> bool:
+    """Emulation is slow, so a test that the host can run goes there only for a word `guest/...`."""
+    if not words:
+        return job.placement.guest and job.placement.sampled
+    asked = [word.removeprefix(pool.PREFIX) for word in words
+             if word.startswith(pool.PREFIX) or not job.placement.host]
+    return job.placement.guest and any(word in job.name for word in asked)
 
 
 def main() -> int:
@@ -103,11 +48,14 @@ def main() -> int:
     parser.add_argument("--repeat", type=int, default=1, help="run each test this many times")
     parser.add_argument("--lint-failed", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    jobs = [job for _ in range(options.repeat) for job in all_jobs()
-            if any(word in job.name for word in options.words or [""])]
-    if not jobs:
+    jobs = [job for _ in range(options.repeat) for job in all_jobs()]
+    if IN_GUEST:
+        jobs = [replace(job, placement=Placement()) for job in jobs if job.placement.guest]
+    on_host = [job for job in jobs if for_host(job, options.words)]
+    in_guest = [job for job in jobs if for_guest(job, options.words)]
+    if not on_host and not in_guest:
         parser.error("no test has such a name")
-    counts = run_jobs(jobs, options.jobs)
+    counts = run_jobs(on_host, options.jobs) + pool.run_jobs(in_guest, options.jobs)
     if options.lint_failed:
         print("FAIL lint: see the start of the output")
         counts["failed"] += 1

@@ -9,7 +9,7 @@ from typing import Any
 from tests.harness.commands import Command
 from tests.harness.sandbox import Sandbox
 from tests.harness.timing import eventually, pace, pause, scaled, span
-from tests.harness.traffic import Address, Sample
+from tests.harness.traffic import Address, Connection, Sample
 from tests.harness.worker import Remote
 
 PATHS = ["veth4", "veth6", "lo4", "lo6"]
@@ -72,10 +72,10 @@ def touch(name: str) -> dict[str, Any]:
     return {"run": ["touch", name]}
 
 
-def assert_gain(connection: Remote, delay: float) -> None:
+def assert_gain(connection: Remote | Connection, delay: float) -> None:
     """Round trips take `delay`, which is 0 or a multiple of DELAY, more than they would."""
-    times = [connection.round_trip() for _ in range(3)]
-    assert None not in times
+    times = [seconds for _ in range(3) if (seconds := connection.round_trip()) is not None]
+    assert len(times) == 3
     assert_times(times, delay)
 
 

@@ -1,6 +1,7 @@
 """The system calls that Python 3.11 lacks, and forking."""
 
 import ctypes
+import errno
 import gc
 import os
 import select
@@ -75,8 +76,11 @@ def close_all_but(keep: int) -> None:
 def exits_within(pid: int, seconds: float | None) -> bool:
     try:
         pidfd = os.pidfd_open(pid)
-    except ProcessLookupError:
-        return True
+    except OSError as error:
+        # Linux 6.1 says EINVAL of a process that is gone, while its group or session lives on.
+        if error.errno in (errno.ESRCH, errno.EINVAL):
+            return True
+        raise
     try:
         return bool(select.select([pidfd], [], [], seconds)[0])
     finally:

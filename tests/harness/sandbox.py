@@ -10,6 +10,7 @@ from typing import Any, Sequence
 
 from tests.harness import snapshot
 from tests.harness.commands import Command, Desk
+from tests.harness.kernels import IN_GUEST
 from tests.harness.network import Netns, Wire
 from tests.harness.timing import eventually
 from tests.harness.worker import Worker
@@ -18,10 +19,10 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 
 class Sandbox(Desk):
-    """Only for the body of `isolated`."""
+    """Only for the body of `isolated`, or for the guest."""
 
     def __init__(self) -> None:
-        assert not os.listdir("/run"), "not isolated"
+        assert IN_GUEST or not os.listdir("/run"), "not isolated"
         Path("/run/sandbox").mkdir()
         super().__init__(Path("/run/sandbox"))
         # A copy is in reach of every user, and outlasts a rebuild.

@@ -1,32 +1,37 @@
 """Finds the Python tests, and runs one.
 
 A test is a function `test_*` in a file `test_*.py`. Its first parameter says what it needs: `box`
-(a TestBox, and so root), `desk` (a Desk, which will do without root), or there is none.
+(a TestBox, and so root), `machine` (the whole guest), `desk` (a Desk, which will do without root),
+or there is none.
 """
 
+import contextlib
 import functools
 import importlib
 import inspect
 import itertools
+import os
+import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, Sequence, TypeVar
+from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 from tests.harness import isolation, snapshot
 from tests.harness.commands import Command, Desk
+from tests.harness.kernels import IN_GUEST, F
 from tests.harness.project import ROOT
 from tests.harness.sandbox import Sandbox
 from tests.harness.timing import scaled
 
-F = TypeVar("F", bound=Callable[..., None])
-
 SKIPPED = 77
 TIMEOUT = 120
+KERNELS = {"box": {"host", "guest"}, "machine": {"guest"}, "desk": {"host"}, None: {"host"}}
 
 
 class Skip(Exception):
@@ -70,6 +75,35 @@ class TestBox(Sandbox):
             self.assert_restored()
 
 
+class Machine(TestBox):
+    """The guest itself, with no sandbox. Its systemd and container engines keep changing it,
+    so only Squall's own traces count as left behind."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cleanups = contextlib.ExitStack()
+
+    def facts(self) -> set[str]:
+        return {fact for fact in super().facts() if "squall" in fact or "clsact" in fact}
+
+    def close(self) -> None:
+        for pid in self.squalls():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        try:
+            self.cleanups.close()
+        finally:
+            subprocess.run(["ip", "-all", "netns", "delete"], check=True)
+            shutil.rmtree(self.folder)
+            self.program.unlink()
+
+
+class Placement(NamedTuple):
+    host: bool = True
+    guest: bool = False
+    sampled: bool = True  # the guest runs it without being asked by name
+
+
 def cases(**axes: Iterable[object]) -> Callable[[F], F]:
     """Makes one test of each combination of the values. A dict gives its values names."""
     def mark(function: F) -> F:
@@ -83,6 +117,7 @@ class Test:
     name: str
     body: Callable[..., None]
     needs: str | None
+    placement: Placement
 
     def attempt(self, desk: Desk | None) -> int:
         try:
@@ -102,6 +137,10 @@ class Test:
         """Returns an exit status. It changes the environment, so the caller should have forked."""
         if not self.needs:
             return self.attempt(None)
+        if self.needs == "machine":
+            assert IN_GUEST, "this would take over the host"
+            with contextlib.closing(Machine()) as machine:
+                return self.attempt(machine)
         obstacle = isolation.obstacle()
         if not obstacle:
             return isolation.isolated(lambda: self.attempt(TestBox()), scaled(TIMEOUT))
@@ -116,21 +155,27 @@ def explain(error: BaseException) -> None:
     """A bare `assert` says little, so the variables of the test's own frames are shown too."""
     traceback.print_exception(error, file=sys.stdout)
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if Path(frame.f_code.co_filename).parent.name in ("e2e", "check"):
+        if Path(frame.f_code.co_filename).parent.name in ("e2e", "check", "guest"):
             for name, value in frame.f_locals.items():
                 if " object at " not in repr(value):
                     print(f"    {frame.f_code.co_name}: {name} = {repr(value)[:500]}")
 
 
-def expand(name: str, function: Callable[..., None]) -> Iterator[Test]:
-    needs = next((p for p in inspect.signature(function).parameters if p in ("box", "desk")), None)
+def expand(name: str, function: Callable[..., None], host_only: bool) -> Iterator[Test]:
+    needs = next((p for p in inspect.signature(function).parameters if p in KERNELS), None)
+    kernels = getattr(function, "kernels", {"host"} if host_only else KERNELS[needs])
+    unmet = set(sample := getattr(function, "sample", ()))
     axes = getattr(function, "axes", {})
     choices = [values.items() if isinstance(values, dict) else [(str(v), v) for v in values]
                for values in axes.values()]
     for choice in itertools.product(*choices):
-        label = f"[{','.join(label for label, _ in choice)}]" if choice else ""
+        label = ",".join(label for label, _ in choice)
+        unmet.discard(label)
         values = {axis: value for axis, (_, value) in zip(axes, choice)}
-        yield Test(name + label, functools.partial(function, **values), needs)
+        yield Test(f"{name}[{label}]" if choice else name, functools.partial(function, **values),
+                   needs, Placement("host" in kernels, "guest" in kernels,
+                                    not sample or label in sample))
+    assert not unmet, f"{name} has no such cases: {unmet}"
 
 
 def discover() -> Iterator[Test]:
@@ -139,4 +184,5 @@ def discover() -> Iterator[Test]:
         for name, function in vars(module).items():
             if name.startswith("test_"):
                 parts = [path.parent.name, path.stem, name]
-                yield from expand("/".join(p.removeprefix("test_") for p in parts), function)
+                yield from expand("/".join(p.removeprefix("test_") for p in parts), function,
+                                  getattr(module, "HOST_ONLY", False))
