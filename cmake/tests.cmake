@@ -28,6 +28,10 @@ foreach(part common probes injector agent controller cli)
 endforeach()
 squall_tests(bpf injector)
 
+add_executable(bench_unmatched tests/bench/unmatched.c)
+target_link_libraries(bench_unmatched PRIVATE bpf_helpers)
+set_target_properties(bench_unmatched PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+
 # tests/run.py runs these itself, to count their cases and to leave no file in the build folder.
 file(GENERATE OUTPUT cmocka-programs.txt CONTENT "${programs}")
 

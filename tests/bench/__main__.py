@@ -6,14 +6,17 @@ import os
 import sys
 from typing import Callable, Iterator
 
-from tests.bench import reaction, throughput, usage
+from tests.bench import classifier, reaction, throughput, usage
 from tests.bench.figures import Figure, row
 from tests.harness import isolation
 from tests.harness.sandbox import Sandbox
 
 Benchmark = Callable[[Sandbox, int], Iterator[Figure]]
 
-BENCHMARKS: list[Benchmark] = [reaction.abort, reaction.start, throughput.requests, usage.idle]
+BENCHMARKS: list[Benchmark] = [
+    reaction.abort, reaction.start, usage.idle, throughput.requests, throughput.bulk,
+    throughput.accuracy, classifier.unmatched, throughput.memory, throughput.variations,
+    throughput.kinds]
 TIMEOUT_PER_ROUND = 300
 
 
@@ -31,7 +34,7 @@ def main() -> int:
     names = [benchmark.__name__ for benchmark in BENCHMARKS]
     parser = argparse.ArgumentParser(prog="./dev bench")
     parser.add_argument("names", nargs="*", help="run only these: " + ", ".join(names))
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"no benchmark is called {unknown.pop()}")

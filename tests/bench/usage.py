@@ -15,9 +15,9 @@ def cpu_seconds(pids: Iterable[int]) -> float:
                for pid in pids for stat in Path(f"/proc/{pid}/task").glob("*/schedstat"))
 
 
-def resident_mib(pid: int) -> float:
+def resident_mib(pid: int, field: str = "VmRSS") -> float:
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
 
 
 def idle(box: Sandbox, rounds: int) -> Iterator[Figure]:

@@ -59,7 +59,7 @@ class Sandbox(Desk):
     def spawn(self, command: Sequence[str | Path], cgroup: str = "", netns: Netns | None = None,
               **options: Any) -> "subprocess.Popen[str]":
         return subprocess.Popen(command, preexec_fn=lambda: self.settle(cgroup, netns), text=True,
-                                stdin=subprocess.DEVNULL, start_new_session=True, **options)
+                                start_new_session=True, **({"stdin": subprocess.DEVNULL} | options))
 
     def output(self, command: Sequence[str], cgroup: str = "", netns: Netns | None = None) -> str:
         return self.spawn(command, cgroup, netns, stdout=subprocess.PIPE).communicate()[0]
