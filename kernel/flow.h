@@ -166,10 +166,11 @@ __noinline int flow_is_rewritten(const struct scratch *scratch, bool loopback)
     return bpf_map_lookup_elem(&connections, &wire) != 0;
 }
 
-__noinline int flow_try_rule(struct scratch *scratch, __u32 slot)
+static long flow_try_rule(__u32 slot, struct scratch **context)
 {
+    struct scratch *scratch = *context;
     const struct rule *rule = rule_at(slot);
-    if (!scratch || !rule->since)
+    if (!rule->since)
         return 0;
     const struct endpoints *wire = &scratch->packet.wire;
     const struct endpoints *dialled = &scratch->flow.dialled;
@@ -187,12 +188,6 @@ __noinline int flow_try_rule(struct scratch *scratch, __u32 slot)
         return 0;
     rule_set_add(&scratch->flow.rules, slot);
     scratch->flow.flags |= FLOW_MATCHED;
-    return 0;
-}
-
-static long flow_step(__u32 slot, struct scratch **scratch)
-{
-    flow_try_rule(*scratch, slot);
     return 0;
 }
 
@@ -227,7 +222,7 @@ __noinline int flow_judge(struct __sk_buff *skb, __u64 cookie)
         flow->flags |= FLOW_SPARED;
     } else {
         struct scratch *context = scratch;
-        bpf_loop(rule_limit, flow_step, &context, 0);
+        bpf_loop(rule_limit, flow_try_rule, &context, 0);
     }
     return (int)bpf_map_update_elem(&flows, wire, flow, BPF_ANY);
 }

@@ -85,13 +85,11 @@ static long clause_step(__u32 index, struct clause_walk *walk)
 {
     (void)index;
     const struct clause *clause = &clauses[bounded(walk->slot, MAX_CLAUSES)];
-    if (walk->slot == 0)
-        return 1;
     if (clause_covers(walk->slot, walk->wire) ||
         (walk->dialled && clause_covers(walk->slot, walk->dialled)))
         walk->met |= 1U << clause->kind;
     walk->slot = clause->next;
-    return 0;
+    return walk->slot == 0;
 }
 
 /* Under NAT a flow has two sets of addresses, and a key may name either. `dialled` may be null. */
@@ -100,7 +98,8 @@ __noinline int rule_covers_traffic(__u32 slot, const struct endpoints *wire,
 {
     const struct rule *rule = rule_at(slot);
     struct clause_walk walk = {wire, dialled, rule->clauses, 0};
-    bpf_loop(MAX_CLAUSES, clause_step, &walk, 0);
+    if (walk.slot)
+        bpf_loop(MAX_CLAUSES, clause_step, &walk, 0);
     return walk.met == rule->wanted;
 }
 

@@ -1,5 +1,6 @@
 /* The network programs: one classifier for every tc hook, and the socket hooks that inform it. */
 #include "kernel/effects.h"
+#include "kernel/glance.h"
 #include "kernel/query.h"
 #include "kernel/sockets.h"
 
@@ -32,21 +33,28 @@ static __always_inline int hook_receive_back(struct __sk_buff *skb, const struct
     return TC_ACT_UNSPEC;
 }
 
-static __always_inline int hook_classify(struct __sk_buff *skb, struct scratch *scratch, __u32 slot,
-                                         bool ingress)
+static __always_inline int hook_classify(struct __sk_buff *skb, __u32 slot, bool ingress)
 {
     const struct device *device = device_at(slot);
     __u32 stamp = stamp_take(skb, device, ingress);
     if (stamp & STAMP_RETURNED)
         return hook_receive_back(skb, device, ingress, stamp);
+    struct glance glance = glance_take(skb, slot, ingress);
+    if (glance_is_known(&glance))
+        return TC_ACT_UNSPEC;
 
+    struct scratch *scratch = this_cpu(&scratches);
+    if (!scratch)
+        return TC_ACT_UNSPEC;
     struct packet *packet = &scratch->packet;
     packet->ingress = ingress;
     packet->wire.device = (__u16)slot;
     if (!packet_read(skb, packet, device->flags & DEVICE_ETHERNET))
         return TC_ACT_UNSPEC;
     const struct flow *flow = flow_find(skb, scratch);
-    if (!(flow->flags & FLOW_MATCHED))
+    bool matched = flow->flags & FLOW_MATCHED;
+    glance_file(&glance, flow == &scratch->flow, matched);
+    if (!matched)
         return TC_ACT_UNSPEC;
 
     packet->repeated = stamp == stamp_base(ingress) || (device->flags & DEVICE_PORT) ||
@@ -58,17 +66,14 @@ static __always_inline int hook_classify(struct __sk_buff *skb, struct scratch *
 SEC("tc")
 int squall_classify(struct __sk_buff *skb)
 {
-    struct scratch *scratch = this_cpu(&scratches);
     __u32 place = skb->tc_classid >> PLACE_SHIFT;
     __u32 slot = skb->tc_classid & (MAX_DEVICES - 1);
     skb->tc_classid = 0;
-    if (!scratch)
-        return TC_ACT_UNSPEC;
+    if (place <= PLACE_INGRESS)
+        return hook_classify(skb, slot, place == PLACE_INGRESS);
     if (place == PLACE_QUERY)
-        return query_answer(skb, scratch);
-    if (place > PLACE_INGRESS)
-        return journey_resume(skb, scratch, place == PLACE_TAP);
-    return hook_classify(skb, scratch, slot, place == PLACE_INGRESS);
+        return query_answer(skb, this_cpu(&scratches));
+    return journey_resume(skb, this_cpu(&scratches), place == PLACE_TAP);
 }
 
 SEC("cgroup/sock_create")

@@ -38,7 +38,7 @@ bool frame_is_struck(const Rig *rig, Way way, Frame frame)
 {
     Frame after = frame;
     int verdict = rig_run(rig, way, &after);
-    if (verdict == TC_ACT_STOLEN)
+    if (verdict == TC_ACT_REDIRECT)
         return true;
     assert_int_equal(verdict, TC_ACT_UNSPEC);
     assert_int_equal(after.length, frame.length);
