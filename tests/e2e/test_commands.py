@@ -9,8 +9,11 @@ import subprocess
 from tests.e2e.scenes import (DELAY, SLOW, Scene, assert_gain, assert_silent, assert_times, fault,
                               lost, ping_times)
 from tests.harness.commands import flags
+from tests.harness.kernels import on_both
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled, span
+
+HOST_ONLY = True
 
 COMMANDS = ["run", "inject", "check", "status", "stop", "halt", "resume", "recover", "doctor",
             "agent"]
@@ -62,6 +65,7 @@ def test_a_dry_run_shows_targets_and_limits_and_touches_nothing(box):
     assert lost(stream.stop(linger=2)) == 0 and not (box.folder / "ran").exists()
 
 
+@on_both
 def test_doctor(box):
     report = box.squall("doctor").exits(0).stdout
     assert all(kind in report for kind in KINDS)
@@ -117,6 +121,7 @@ def test_detach_reports_a_refusal(box):
 
 
 @cases(order={"first-out": 0, "last-out": 1})
+@on_both
 def test_concurrent_runs_share_an_agent_and_end_apart(box, order):
     scene = Scene(box)
     scene.add_clsact()
@@ -146,6 +151,7 @@ def test_a_second_agent_gives_way(box):
     assert first.running and box.the("agent") == first.pid
 
 
+@on_both
 def test_a_command_is_the_target(box):
     scene = Scene(box)
     scene.add_clsact()
@@ -182,6 +188,7 @@ def test_a_missing_command_is_named(box):
     assert command.wait() not in (0, 5) and "no-such-program" in command.stderr
 
 
+@on_both
 def test_recover_removes_the_cgroup_of_a_killed_controllers_command(box):
     command = box.squall("inject", "net.partition", "--", "sh", "-c", "echo up; exec cat",
                          stdin=subprocess.PIPE)

@@ -7,6 +7,8 @@ import sys
 from tests.e2e.scenes import ping_times
 from tests.harness.project import ROOT
 
+HOST_ONLY = True
+
 
 def test_every_shipped_experiment_is_valid(desk):
     paths = sorted((ROOT / "experiments").rglob("*.yaml"))

@@ -6,8 +6,11 @@ import time
 from pathlib import Path
 
 from tests.harness import isolation, linux
+from tests.harness.kernels import on_both
 from tests.harness.testing import cases
 from tests.harness.timing import eventually
+
+HOST_ONLY = True
 
 
 @cases(change={
@@ -17,6 +20,7 @@ from tests.harness.timing import eventually
     "firewall": "nft add table inet extra",
     "cgroup": "mkdir /sys/fs/cgroup/extra",
 })
+@on_both
 def test_a_change_to_the_host_is_seen(box, change):
     before = box.facts()
     assert box.facts() == before

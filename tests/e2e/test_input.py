@@ -4,6 +4,8 @@ import re
 
 from tests.harness.testing import cases
 
+HOST_ONLY = True
+
 GOOD = """\
 name: trial
 probes:

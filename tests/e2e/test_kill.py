@@ -4,6 +4,7 @@ import os
 import signal
 
 from tests.e2e.scenes import fault, probe
+from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pause, scaled, span
 from tests.harness.traffic import Address
@@ -35,6 +36,7 @@ def test_by_each_kind_of_target(box, key):
 
 
 @cases(count={"default": ([], 1), "3": (3, 3), "half": ("50%", 2), "all": ("all", 4)})
+@guest_sample("half")
 def test_count(box, count):
     workers = [box.worker("shop") for _ in range(4)]
     kill(box, cgroup="shop", count=count[0]).verdict("passed")

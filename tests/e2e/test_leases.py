@@ -7,6 +7,7 @@ import socket
 import time
 
 from tests.e2e.scenes import SIGNALS, Scene, assert_normal_within, fault
+from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pause, scaled
 
@@ -42,6 +43,8 @@ def assert_ended_by_signal(run, victims, number):
 
 
 @cases(victims=VICTIMS, number=SIGNALS, kind=["net.delay", "net.partition"])
+@guest_sample("controller,INT,net.delay", "controller,KILL,net.partition", "agent,KILL,net.delay",
+              "agent,STOP,net.partition", "both,KILL,net.partition", "both,STOP,net.delay")
 def test_signal_during_a_fault(box, victims, number, kind):
     scene = Scene(box)
     run = box.run(fault(kind))
@@ -55,6 +58,7 @@ def test_signal_during_a_fault(box, victims, number, kind):
 
 
 @cases(number=SIGNALS)
+@guest_sample("KILL")
 def test_signal_to_the_warden(box, number):
     """Either the warden shrugs it off and still does its job, or the fault ends."""
     scene = Scene(box)
@@ -117,6 +121,7 @@ def await_set_up(box, moment, links):
 
 
 @cases(victims=VICTIMS, number=SIGNALS, moment=["agent", "journal", "link"])
+@guest_sample("agent,KILL,journal", "both,KILL,link", "controller,TERM,link")
 def test_signal_in_mid_set_up(box, victims, number, moment):
     scene = Scene(box)
     for index in range(3):

@@ -5,12 +5,14 @@ import time
 
 from tests.e2e.scenes import (DELAY, PATHS, Scene, assert_gain, assert_silent, assert_times, lost,
                               ping_times)
+from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled, span
 from tests.harness.traffic import Address, EchoServer
 
 
 @cases(path=PATHS)
+@guest_sample("veth4", "lo6")
 def test_delay_on_open_and_new_connections(box, path):
     scene = Scene(box, path)
     old = scene.client.connect(scene.address)
@@ -27,6 +29,7 @@ def test_delay_on_open_and_new_connections(box, path):
 
 
 @cases(path=PATHS)
+@guest_sample("veth6", "lo4")
 def test_ping_sees_the_delay(box, path):
     scene = Scene(box, path)
 
@@ -85,6 +88,7 @@ def test_a_bystander_loses_nothing_as_faults_start_and_end(box):
 
 
 @cases(path=PATHS)
+@guest_sample("veth6", "lo4")
 def test_loss_is_the_share_asked_for(box, path):
     scene = Scene(box, path)
     with box.fault("net.loss", chance="20%", cgroup="shop"):
@@ -112,6 +116,7 @@ def test_tcp_notices_loss_and_repairs_it(box):
 
 
 @cases(path=PATHS)
+@guest_sample("veth4", "lo6")
 def test_partition_is_silence(box, path):
     scene = Scene(box, path)
     old = scene.client.connect(scene.address)
@@ -138,6 +143,7 @@ def test_partition_also_stops_what_comes_in(box, path):
 
 
 @cases(path=PATHS)
+@guest_sample("veth6", "lo4")
 def test_refuse_fails_new_connections_at_once(box, path):
     scene = Scene(box, path)
     old = scene.client.connect(scene.address)

@@ -8,6 +8,8 @@ from tests.e2e.scenes import Scene, assert_silent, fault, lost
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled
 
+HOST_ONLY = True
+
 KILL_ALL = {"fault": "process.kill", "target": {"cgroup": "shop"}, "count": "all"}
 BREACHES = {
     "max_duration": ({"max_duration": "30s"}, fault("net.partition") | {"for": "31s"}, "30s"),

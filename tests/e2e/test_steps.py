@@ -8,6 +8,8 @@ from tests.e2e.scenes import DELAY, Scene, WebScene, assert_gain, fault, touch
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled, span
 
+HOST_ONLY = True
+
 
 def note(word):
     return {"run": ["sh", "-c", f"echo {word} >> notes"]}

@@ -1,6 +1,7 @@
 """Whose traffic a network fault takes, and how `peer`, `port` and `protocol` narrow it."""
 
 from tests.e2e.scenes import DELAY, PATHS, SLOW, Scene, assert_gain, assert_silent, fault, probe
+from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
 from tests.harness.timing import span
 from tests.harness.traffic import Address
@@ -26,6 +27,7 @@ def test_a_cgroup_is_struck_in_another_namespace(box):
 
 
 @cases(path=["veth4", "veth6"], spelling={"name": "far", "path": "/run/netns/far"})
+@guest_sample("veth4,name")
 def test_netns(box, path, spelling):
     scene = Scene(box, path)
     elsewhere = box.neighbour("next")
@@ -56,6 +58,7 @@ def test_every_key_of_a_target_must_match(box):
 
 
 @cases(path=PATHS)
+@guest_sample("veth6", "lo4")
 def test_everything_towards_one_peer(box, path):
     scene = Scene(box, path)
     spared = scene.server.serve_echo(scene.address.host, 7001)
@@ -99,6 +102,7 @@ def test_everything_unnarrowed_needs_an_abort_rule_or_yes(box):
     "list": (["10.77.1.2:7001", "[fd77:1::2]:7000"], "4:7001 6:7000"),
     "miss": ("10.77.1.128/25", ""),
 })
+@guest_sample("address")
 def test_peer(box, peer):
     peers, expected = peer
     wire = box.neighbour()

@@ -5,9 +5,12 @@ import os
 import time
 
 from tests.e2e.scenes import DELAY, Scene, WebScene, assert_normal_within, fault, lost, probe, touch
+from tests.harness.kernels import on_both
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pace, pause, scaled, span
 from tests.harness.traffic import Address
+
+HOST_ONLY = True
 
 HEALTHY = {"steady": "site.success >= 90%", "baseline": span(0.5), "recovery": span(5)}
 
@@ -50,6 +53,7 @@ def test_invalid(desk):
     assert "wait" in desk.run({"wiat": "1s"}).verdict("invalid")["reason"]
 
 
+@on_both
 def test_aborted_by_a_kpi(box):
     scene = WebScene(box)
     stream = scene.client.stream(scene.address)
@@ -86,6 +90,7 @@ def test_refused_by_an_abort_rule_that_trips_before_the_first_step(box):
 
 
 @cases(kind=["net.delay", "net.loss", "net.partition", "net.refuse"])
+@on_both
 def test_inconclusive_on_an_unused_link(box, kind):
     scene = WebScene(box)
     unused = box.neighbour("unused").far.ipv4
@@ -95,6 +100,7 @@ def test_inconclusive_on_an_unused_link(box, kind):
     assert "peer" in result["reason"], "the likely cause"
 
 
+@on_both
 def test_no_false_pass_behind_another_programs_redirect(box):
     scene = Scene(box)
     # A second wire to the same namespace, to which a foreign filter moves the first one's traffic.

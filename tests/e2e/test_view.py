@@ -7,6 +7,8 @@ from tests.e2e.scenes import DELAY, WebScene, assert_normal_within, fault
 from tests.harness.terminal import Terminal
 from tests.harness.timing import span
 
+HOST_ONLY = True
+
 COLOUR = re.compile(r"\x1b\[(?:\d+;)*(?:3\d|9\d)(?:;\d+)*m")
 SPARKLINE = re.compile("[▁▂▃▄▅▆▇█]{3}")
 

@@ -24,6 +24,12 @@ def guest_only(function: F) -> F:
     return function
 
 
+def on_both(function: F) -> F:
+    """For the exceptions in a file that is HOST_ONLY."""
+    setattr(function, "kernels", {"host", "guest"})
+    return function
+
+
 def guest_sample(*labels: str) -> Callable[[F], F]:
     """The guest runs only these cases, such as "agent,KILL", unless it is asked for by name."""
     def mark(function: F) -> F:
