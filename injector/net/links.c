@@ -111,6 +111,16 @@ int link_start_quietly(Netlink *netlink, int ifindex, unsigned queue_length)
     return nl_send_sync(netlink, request);
 }
 
+int link_read_name(Netlink *netlink, int ifindex, char **name)
+{
+    struct rtnl_link *link = NULL;
+    int result = rtnl_link_get_kernel(netlink, ifindex, NULL, &link);
+    if (result >= 0)
+        *name = g_strdup(rtnl_link_get_name(link));
+    rtnl_link_put(link);
+    return result;
+}
+
 uint64_t link_read_drops(Netlink *netlink, int ifindex)
 {
     struct rtnl_link *link = NULL;

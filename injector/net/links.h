@@ -26,5 +26,7 @@ GArray *links_read(Netlink *netlink, GError **error);
  * `queue_length` is left alone if 0. */
 int link_start_quietly(Netlink *netlink, int ifindex, unsigned queue_length);
 
+int link_read_name(Netlink *netlink, int ifindex, char **name);
+
 /* The packets that a device could not send, or 0 if it is gone. */
 uint64_t link_read_drops(Netlink *netlink, int ifindex);
