@@ -8,10 +8,21 @@
 /* The fields of a line of mountinfo. Unlike `mounts`, it tells which cgroup a mount starts at. */
 enum { FIELD_ID = 0, FIELD_ROOT = 3, FIELD_POINT = 4, FIELD_COUNT = 6 };
 
-/* The path of the line's mount, if it is of cgroup v2 and nothing is mounted over it. */
-static char *mount_path(const char *line, const char *prefix, bool only_rooted)
+/* A null controller stands for cgroup v2. One of v1 is among the options that end the line. */
+static bool mount_is_of(const char *line, const char *controller)
 {
-    if (!strstr(line, " - cgroup2 "))
+    if (!controller)
+        return strstr(line, " - cgroup2 ");
+    const char *type = strstr(line, " - cgroup ");
+    g_auto(GStrv) words = g_strsplit_set(type ? strrchr(type, ' ') : "", ",\n", -1);
+    return g_strv_contains((const char *const *)words, controller);
+}
+
+/* The path of the line's mount, if it is of that hierarchy and nothing is mounted over it. */
+static char *mount_path(const char *line, const char *controller, const char *prefix,
+                        bool only_rooted)
+{
+    if (!mount_is_of(line, controller))
         return NULL;
     g_auto(GStrv) fields = g_strsplit(line, " ", FIELD_COUNT);
     if (g_strv_length(fields) < FIELD_COUNT ||
@@ -26,7 +37,7 @@ static char *mount_path(const char *line, const char *prefix, bool only_rooted)
     return g_steal_pointer(&path);
 }
 
-static char *mount_find(pid_t pid, bool only_rooted)
+static char *mount_find(pid_t pid, const char *controller, bool only_rooted)
 {
     g_autofree char *table = g_strdup_printf("/proc/%d/mountinfo", pid ? pid : getpid());
     g_autofree char *prefix = pid ? g_strdup_printf("/proc/%d/root", pid) : g_strdup("");
@@ -35,19 +46,19 @@ static char *mount_find(pid_t pid, bool only_rooted)
     size_t capacity = 0;
     char *path = NULL;
     while (file && !path && getline(&line, &capacity, file) > 0)
-        path = mount_path(line, prefix, only_rooted);
+        path = mount_path(line, controller, prefix, only_rooted);
     return path;
 }
 
 /* The oldest processes come first, and are the least likely to go. */
-static char *mount_borrow(void)
+static char *mount_borrow(const char *controller)
 {
     static _Atomic pid_t lender;
-    char *path = lender ? mount_find(lender, true) : NULL;
+    char *path = lender ? mount_find(lender, controller, true) : NULL;
     g_autoptr(DIR) processes = path ? NULL : opendir("/proc");
     for (const struct dirent *entry; processes && !path && (entry = readdir(processes));) {
         pid_t pid = (pid_t)g_ascii_strtoll(entry->d_name, NULL, 10);
-        path = pid ? mount_find(pid, true) : NULL;
+        path = pid ? mount_find(pid, controller, true) : NULL;
         lender = path ? pid : 0;
     }
     return path;
@@ -56,12 +67,17 @@ static char *mount_borrow(void)
 char *cgroup_root(GError **error)
 {
     /* The paths in /proc/PID/cgroup start at the root of this process's cgroup namespace. */
-    char *path = mount_find(0, true) ?: mount_borrow() ?: mount_find(0, false);
+    char *path = mount_find(0, NULL, true) ?: mount_borrow(NULL) ?: mount_find(0, NULL, false);
     if (!path)
         g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
                     "cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1, "
                     "or run 'mount -t cgroup2 none DIRECTORY'");
     return path;
+}
+
+char *cgroup_v1_root(const char *controller)
+{
+    return mount_find(0, controller, true) ?: mount_borrow(controller);
 }
 
 const char *cgroup_mount_point(const char *root)

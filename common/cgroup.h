@@ -7,5 +7,8 @@
  * as under `ip netns exec`. ERROR_REFUSED, with the remedy, if there is none. */
 char *cgroup_root(GError **error);
 
+/* The same for the v1 hierarchy that has this controller, or NULL. */
+char *cgroup_v1_root(const char *controller);
+
 /* The part of that path that users know as the mount point. */
 const char *cgroup_mount_point(const char *root);

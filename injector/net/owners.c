@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "injector/targets/classes.h"
+
 /* The second look finds connections that were waiting to be accepted during the first. */
 #define LOOKS 2
 
@@ -125,6 +127,14 @@ static bool socket_visit(void *context, int fd, ino_t inode)
     return !job->failed;
 }
 
+static bool sockets_label(void *context, GError **error)
+{
+    Labelling *job = context;
+    job->error = error;
+    process_visit_sockets(job->process, socket_visit, job);
+    return !job->failed;
+}
+
 static bool process_label(Labelling job)
 {
     if (!job.spared && (job.rule->shared->flags & RULE_BY_PROCESS) &&
@@ -138,8 +148,15 @@ static bool process_label(Labelling job)
         return errno == ESRCH ||
                raise_errno(job.error, errno, "cannot open PID %d", job.process->pid);
     job.pidfd = pidfd;
-    process_visit_sockets(job.process, socket_visit, &job);
-    return !job.failed;
+
+    /* The cgroups of a process that has just ended may have gone with it. */
+    GError **error = job.error;
+    g_autoptr(GError) failure = NULL;
+    if (classes_enter(job.process, sockets_label, &job, &failure) ||
+        !process_is_running(job.process))
+        return true;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
 }
 
 static Known *owners_meet(Owners *owners, const Process *process, bool spared)
