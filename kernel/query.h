@@ -4,8 +4,8 @@
 #include "kernel/flow.h"
 
 /* The frame is a TCP segment from the peer, with a `struct question` in place of its sequence
- * numbers. If the rule covers the connection, the answer is TC_ACT_OK, and the numbers that each
- * end expects next: the target's first. */
+ * numbers. If the rule covers the connection, the answer is TC_ACT_OK, and a `struct answer` in
+ * that place. */
 __noinline int query_answer(struct __sk_buff *skb, struct scratch *scratch)
 {
     if (!scratch)
@@ -30,8 +30,9 @@ __noinline int query_answer(struct __sk_buff *skb, struct scratch *scratch)
         return TC_ACT_SHOT;
     const struct bpf_tcp_sock *tcp = socket->state != BPF_TCP_LISTEN ? bpf_tcp_sock(socket) : 0;
     if (tcp) {
-        __be32 expected[2] = {bpf_htonl(tcp->rcv_nxt), bpf_htonl(tcp->snd_nxt)};
-        bpf_skb_store_bytes(skb, offset, expected, sizeof expected, 0);
+        struct answer answer = {bpf_htonl(tcp->rcv_nxt), bpf_htonl(tcp->snd_nxt),
+                                bpf_htonl(tcp->snd_una)};
+        bpf_skb_store_bytes(skb, offset, &answer, sizeof answer, 0);
         count(&rule->matched, 1);
         count(&rule->affected, 1);
     }

@@ -34,6 +34,11 @@ struct question {
     __u32 rule, device; /* slots */
 };
 
+/* The target's sequence numbers. Its peer expects one from `unacknowledged` to `to_send`. */
+struct answer {
+    __be32 to_receive, to_send, unacknowledged;
+};
+
 enum effect {
     EFFECT_DROP,
     EFFECT_REFUSE,

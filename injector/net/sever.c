@@ -59,20 +59,21 @@ static const Hook *sweep_find_hook(const Sweep *sweep, const struct in6_addr *pe
 }
 
 /* The classifier decides, as it would for a packet. False if the rule does not strike it. */
-static bool sweep_ask(const Sweep *sweep, const Connection *connection, uint32_t expected[2])
+static bool sweep_ask(const Sweep *sweep, const Connection *connection, struct answer *answer)
 {
     const Hook *hook = sweep_find_hook(sweep, &connection->peer.address);
     if (!hook)
         return false;
     struct question question = {sweep->station->rule->slot, hook->slot};
-    memcpy(expected, &question, sizeof question);
-    Segment segment = segment_build(connection->peer, connection->local, expected);
+    uint32_t numbers[2];
+    memcpy(numbers, &question, sizeof question);
+    Segment segment = segment_build(connection->peer, connection->local, numbers);
     LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = segment.bytes,
                 .data_size_in = (uint32_t)segment.length, .data_out = segment.bytes,
                 .data_size_out = sizeof segment.bytes);
     if (bpf_prog_test_run_opts(sweep->stub, &run) < 0 || run.retval != TC_ACT_OK)
         return false;
-    memcpy(expected, segment.bytes + segment.numbers, sizeof question);
+    memcpy(answer, segment.bytes + segment.numbers, sizeof *answer);
     return true;
 }
 
@@ -87,6 +88,19 @@ static void sweep_send(const Sweep *sweep, TcpEnd from, TcpEnd to, uint32_t sequ
     (void)sendto(sweep->raw[ipv4], segment.bytes + ETH_HLEN, segment.length - ETH_HLEN,
                  MSG_DONTWAIT, ipv4 ? (void *)&four : (void *)&six,
                  ipv4 ? sizeof four : sizeof six);
+}
+
+/* A peer whose window is closed takes only the exact number, and may have dropped what was sent. */
+static void sweep_break(const Sweep *sweep, const Connection *connection)
+{
+    struct answer answer;
+    if (!sweep_ask(sweep, connection, &answer))
+        return;
+    TcpEnd local = connection->local, peer = connection->peer;
+    sweep_send(sweep, local, peer, answer.to_send, answer.to_receive);
+    if (answer.unacknowledged != answer.to_send)
+        sweep_send(sweep, local, peer, answer.unacknowledged, answer.to_receive);
+    sweep_send(sweep, peer, local, answer.to_receive, answer.to_send);
 }
 
 /* Inside the namespace, which is where a test run looks for sockets. */
@@ -108,13 +122,8 @@ static bool sweep_run(void *context, GError **error)
         return false;
 
     Sweep sweep = {station, routes, stub, {ipv6, ipv4}};
-    ARRAY_FOREACH (const Connection, connection, connections) {
-        uint32_t expected[2];
-        if (!sweep_ask(&sweep, connection, expected))
-            continue;
-        sweep_send(&sweep, connection->local, connection->peer, expected[1], expected[0]);
-        sweep_send(&sweep, connection->peer, connection->local, expected[0], expected[1]);
-    }
+    ARRAY_FOREACH (const Connection, connection, connections)
+        sweep_break(&sweep, connection);
     return true;
 }
 
