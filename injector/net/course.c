@@ -34,12 +34,16 @@ static bool strike_severs(const Strike *strike)
     return strike->design.draft.effect == EFFECT_RESET;
 }
 
+void strike_release(const Strike *strike, bool stopped)
+{
+    PTR_ARRAY_FOREACH (Station, station, strike->stations)
+        station_release(station);
+    PTR_ARRAY_FOREACH (Station, station, strike->stations)
+        station_finish_release(station, stopped);
+}
+
 static bool station_grant(const Strike *strike, Station *station, Wish wish, GError **error)
 {
-    if (wish.phase == PHASE_RESTING || wish.phase == PHASE_STOPPED) {
-        station_release(station);
-        return true;
-    }
     if (strike_severs(strike))
         return wish.phase == PHASE_READY || station_sever(station, error);
     Shape shape = strike_shape(strike, wish);
@@ -52,6 +56,10 @@ void strike_run_errand(G_GNUC_UNUSED void *task, void *context)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&strike->stations_lock);
     g_autoptr(GError) error = NULL;
     Wish wish = strike_wish(strike);
+    if (wish.phase == PHASE_RESTING || wish.phase == PHASE_STOPPED) {
+        strike_release(strike, wish.phase == PHASE_STOPPED);
+        return;
+    }
     PTR_ARRAY_FOREACH (Station, station, strike->stations)
         if (!station_grant(strike, station, wish, &error))
             break;

@@ -26,6 +26,15 @@
 #define BUCKETS_PER_CHANGE 20
 #define LARGEST_LAG 0.2
 
+/* What a packet of 64 KiB counts for, with the headers of its segments. */
+#define OFFLOADED_PACKET (96 << 10)
+
+/* A queue is let go over this time, or at this pace if that is quicker. At its patience's end, the
+ * rest goes at once. */
+#define RELEASE_SECONDS 0.02
+#define RELEASE_PACE 2000
+#define RELEASE_PATIENCE (50 * MILLISECOND)
+
 /* An Ethernet header and two VLAN tags. */
 #define FRAMING (ETH_HLEN + 8)
 
@@ -44,25 +53,31 @@ static void netem_describe(Request *request, const Shape *shape)
     nla_nest_end(request, options);
 }
 
-/* tbf drops a packet that is larger than its bucket. */
-static double bucket_size(double rate, unsigned mtu)
+/* tbf drops a packet that is larger than its bucket, or cuts it up if it is offloaded. */
+static double bucket_size(const Shape *shape, unsigned mtu)
 {
-    return CLAMP(rate * BUCKET_SECONDS, mtu + FRAMING, INT32_MAX);
+    double rate = shape->rate > 0 || shape->pace > 0 ? shape->rate : OPEN_RATE;
+    return CLAMP(rate * BUCKET_SECONDS, MAX(mtu + FRAMING, shape->bucket), INT32_MAX);
 }
 
+/* With the largest overhead, a packet's own size hardly counts. */
 static void tbf_describe(Request *request, const Shape *shape, unsigned mtu)
 {
+    uint16_t overhead = shape->pace > 0 ? UINT16_MAX : 0;
     double rate = shape->rate > 0 ? shape->rate : OPEN_RATE;
     double packet = mtu + FRAMING;
     double queue = CLAMP(rate * QUEUE_SECONDS, QUEUE_PACKETS * packet, INT32_MAX);
+    rate = overhead ? shape->pace * overhead : rate;
     struct tc_tbf_qopt fixed = {
-        .rate = {.rate = (uint32_t)MIN(rate, UINT32_MAX), .linklayer = TC_LINKLAYER_ETHERNET},
+        .rate = {.rate = (uint32_t)MIN(rate, UINT32_MAX),
+                 .overhead = overhead,
+                 .linklayer = TC_LINKLAYER_ETHERNET},
         .limit = (uint32_t)queue,
     };
     struct nlattr *options = nla_nest_start(request, TCA_OPTIONS);
     nla_put(request, TCA_TBF_PARMS, sizeof fixed, &fixed);
     nla_put_u64(request, TCA_TBF_RATE64, (uint64_t)rate);
-    nla_put_u32(request, TCA_TBF_BURST, (uint32_t)bucket_size(rate, mtu));
+    nla_put_u32(request, TCA_TBF_BURST, (uint32_t)bucket_size(shape, mtu));
     nla_nest_end(request, options);
 }
 
@@ -86,21 +101,8 @@ static void shaper_nudge(const Shaper *shaper, int ifindex)
                  sizeof address);
 }
 
-/* tbf fills its bucket at each change, so following every step of a ramp would let too much pass.
- */
-static bool shaper_is_near(const Shaper *shaper, double rate)
+static bool shaper_apply(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error)
 {
-    double current = shaper->shape.rate;
-    double passed = current * (double)(clock_now() - shaper->changed) / SECOND;
-    return rate == current || (fabs(rate - current) < LARGEST_LAG * current &&
-                               passed < BUCKETS_PER_CHANGE * bucket_size(current, shaper->mtu));
-}
-
-bool shaper_set(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error)
-{
-    if (shape->kind == shaper->shape.kind && shape->delay == shaper->shape.delay &&
-        mtu == shaper->mtu && shaper_is_near(shaper, shape->rate))
-        return true;
     for (int end = 0; end < 2; end++) {
         if (!netlink_check(shape_set(shaper->netlink, shaper->veth.ends[end], shape, mtu), error,
                            "cannot set the qdisc of %s", shaper->veth.names[end]))
@@ -112,6 +114,28 @@ bool shaper_set(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error
     shaper->mtu = mtu;
     shaper->changed = clock_now();
     return true;
+}
+
+/* tbf fills its bucket at each change, so to follow each step of a ramp would pass too much. */
+static bool shaper_is_near(const Shaper *shaper, double rate)
+{
+    double current = shaper->shape.rate;
+    double passed = current * (double)(clock_now() - shaper->changed) / SECOND;
+    return rate == current ||
+           (fabs(rate - current) < LARGEST_LAG * current &&
+            passed < BUCKETS_PER_CHANGE * bucket_size(&shaper->shape, shaper->mtu));
+}
+
+/* A packet that is already queued would block the line for good if its bucket became too small. */
+bool shaper_set(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error)
+{
+    if (shape->kind == shaper->shape.kind && shape->delay == shaper->shape.delay &&
+        mtu == shaper->mtu && shaper_is_near(shaper, shape->rate))
+        return true;
+    Shape next = *shape;
+    if (shaper->shape.rate > 0)
+        next.bucket = MIN(bucket_size(&shaper->shape, shaper->mtu), OFFLOADED_PACKET);
+    return shaper_apply(shaper, &next, mtu, error);
 }
 
 Shaper *shaper_new(const Network *network, const Netns *netns, const Shape *shape, unsigned mtu,
@@ -169,11 +193,34 @@ uint64_t shaper_take_drops(Shaper *shaper)
     return shaper->drops - before;
 }
 
-void shaper_drain(Shaper *shaper)
+static void shaper_await_empty(const Shaper *shaper, Instant deadline)
 {
-    Instant deadline = clock_now() + DRAIN_PATIENCE;
     while (shaper_tally(shaper).queued > 0 && clock_now() < deadline)
         g_usleep(MILLISECOND / MICROSECOND);
+}
+
+/* A veth hands each packet to the processor that dequeued it. If the queue went all at once, a
+ * sender on another processor would dequeue some too, and they would overtake the rest. */
+void shaper_release(Shaper *shaper)
+{
+    Shape open = {.kind = shaper->shape.kind};
+    uint64_t queued = shaper->shape.rate > 0 ? shaper_tally(shaper).queued : 0;
+    if (queued > 0)
+        open.pace = MAX((double)queued / RELEASE_SECONDS, RELEASE_PACE);
+    shaper_set(shaper, &open, shaper->mtu, NULL);
+}
+
+void shaper_finish_release(Shaper *shaper)
+{
+    if (shaper->shape.pace == 0)
+        return;
+    shaper_await_empty(shaper, shaper->changed + RELEASE_PATIENCE);
+    shaper_apply(shaper, &(Shape){.kind = SHAPE_RATE}, shaper->mtu, NULL);
+}
+
+void shaper_drain(Shaper *shaper)
+{
+    shaper_await_empty(shaper, clock_now() + DRAIN_PATIENCE);
 }
 
 bool shaper_close(Shaper *shaper, GError **error)

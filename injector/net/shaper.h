@@ -10,6 +10,10 @@ typedef struct {
     ShapeKind kind;
     Duration delay; /* netem */
     double rate;    /* tbf, in bytes a second */
+
+    /* The shaper's own, for tbf. */
+    double bucket; /* bytes, if the rate's own would be too few */
+    double pace;   /* packets a second, in place of a rate */
 } Shape;
 
 /* netem cannot let a packet go early, so it takes only delays that are soon over. */
@@ -34,6 +38,11 @@ Shaper *shaper_new(const Network *network, const Netns *netns, const Shape *shap
                    GError **error);
 
 bool shaper_set(Shaper *shaper, const Shape *shape, unsigned mtu, GError **error);
+
+/* These two open the line. The first starts to let its queue go, and the second waits for that,
+ * so that many lines can empty at once. */
+void shaper_release(Shaper *shaper);
+void shaper_finish_release(Shaper *shaper);
 
 /* The packets lost to a full queue since the last call. */
 uint64_t shaper_take_drops(Shaper *shaper);

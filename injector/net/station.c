@@ -125,8 +125,18 @@ void station_release(Station *station)
 {
     if (station_uses_tap(station))
         tap_release(station->site->tap, station->rule->slot);
-    if (station->shapers[0])
-        station_shape(station, &(Shape){.kind = station->shapers[0]->shape.kind}, NULL);
+    for (int loopback = 0; loopback < 2; loopback++)
+        if (station->shapers[loopback])
+            shaper_release(station->shapers[loopback]);
+}
+
+void station_finish_release(Station *station, bool stopped)
+{
+    if (stopped && station_uses_tap(station))
+        tap_dismiss(station->site->tap, station->rule->slot);
+    for (int loopback = 0; loopback < 2; loopback++)
+        if (station->shapers[loopback])
+            shaper_finish_release(station->shapers[loopback]);
 }
 
 void station_count_drops(Station *station)

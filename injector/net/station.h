@@ -30,6 +30,9 @@ bool station_follow(Station *station, bool *changed, GError **error);
 bool station_shape(Station *station, const Shape *shape, GError **error);
 void station_release(Station *station);
 
+/* Follows the release of all the rule's stations. `stopped` if it will not strike again. */
+void station_finish_release(Station *station, bool stopped);
+
 /* Adds to the rule what its lines have dropped since the last call. */
 void station_count_drops(Station *station);
 

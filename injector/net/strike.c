@@ -189,10 +189,9 @@ void net_settle(Fault *fault)
 {
     Strike *strike = fault->state;
     g_thread_pool_free(g_steal_pointer(&strike->errands), false, true);
-    PTR_ARRAY_FOREACH (Station, station, strike->stations) {
-        station_release(station);
+    strike_release(strike, true);
+    PTR_ARRAY_FOREACH (Station, station, strike->stations)
         station_drain(station);
-    }
     shared_store(strike->rule->shared->carry_until, 0);
     PTR_ARRAY_FOREACH (Station, station, strike->stations)
         station_drain(station);

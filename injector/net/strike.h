@@ -45,5 +45,8 @@ Wish strike_wish(Strike *strike);
 /* The kernel line's setting for that wish. */
 Shape strike_shape(const Strike *strike, Wish wish);
 
+/* Lets go of what the lines hold. The caller keeps other threads from the stations. */
+void strike_release(const Strike *strike, bool stopped);
+
 /* The function of `errands`: brings the lines in step with the wish. */
 void strike_run_errand(void *task, void *context);

@@ -10,6 +10,7 @@
 
 #include "injector/net/links.h"
 #include "injector/net/queue.h"
+#include "injector/net/rule.h"
 #include "injector/net/tc.h"
 
 #include <linux/if_ether.h>
@@ -60,6 +61,7 @@ struct Tap {
 typedef struct {
     Tap *tap;
     bool last; /* every frame goes, and the thread ends */
+    bool dismiss;
     unsigned slot;
     Instant now;
 } Order;
@@ -177,6 +179,13 @@ static Instant frame_release(void *context, Frame *frame)
     return held_by_it ? MIN(frame->due, CLAMP(rest, earliest, latest)) : frame->due;
 }
 
+/* A ticket's time is rounded up. */
+static void tap_catch_up(Tap *tap)
+{
+    for (int round = 0; round < BATCH && tap_repeat(tap, tap_take, clock_now(), BATCH); round++)
+        tap_repeat(tap, tap_give, clock_now() + MICROSECOND, UINT_MAX);
+}
+
 /* False after the last order. */
 static bool tap_obey(Tap *tap)
 {
@@ -189,11 +198,16 @@ static bool tap_obey(Tap *tap)
     tap_repeat(tap, tap_take, clock_now(), RING_PACKETS);
     order->now = clock_now();
     g_hash_table_remove_all(tap->routes);
-    if (!last) {
+    if (!last && !order->dismiss) {
         queue_revise(tap->queue, frame_release, order);
         tap->released[order->slot] = order->now;
     }
     tap_repeat(tap, tap_give, last ? NEVER : order->now, UINT_MAX);
+    if (order->dismiss) {
+        tap_catch_up(tap);
+        shared_store(tap->network->shared->rules[order->slot].carry_until, 0);
+        tap_catch_up(tap);
+    }
     g_async_queue_push(tap->receipts, order);
     return !last;
 }
@@ -251,6 +265,11 @@ static void tap_order(Tap *tap, Order order)
 void tap_release(Tap *tap, unsigned slot)
 {
     tap_order(tap, (Order){.tap = tap, .slot = slot});
+}
+
+void tap_dismiss(Tap *tap, unsigned slot)
+{
+    tap_order(tap, (Order){.tap = tap, .dismiss = true, .slot = slot});
 }
 
 /* With offloads, a large TCP packet crosses the line whole. */

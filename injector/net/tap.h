@@ -21,5 +21,9 @@ int tap_ifindex(const Tap *tap);
  * and returns once those that are then due have left. */
 void tap_release(Tap *tap, unsigned slot);
 
+/* Any thread, after the rule's last release on every line. Stops the rule from carrying its flows,
+ * at a moment when none of their packets is on this line to be overtaken. */
+void tap_dismiss(Tap *tap, unsigned slot);
+
 /* Puts back whatever it still holds, in order. */
 void tap_free(Tap *tap);
