@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/protocol.h"
+#include "injector/kinds.h"
 
 typedef struct {
     Site *site;
@@ -73,9 +74,5 @@ bool site_load_policy(const Site *site, GPtrArray *policies, GError **error)
     if (!policy)
         return false;
     g_ptr_array_add(policies, policy);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    for (const FaultKind *const *kind = fault_kinds; *kind; kind++)
-        g_strv_builder_add(builder, (*kind)->name);
-    g_auto(GStrv) kinds = g_strv_builder_end(builder);
-    return policy_check_faults(policy, (const char *const *)kinds, error);
+    return policy_check_kinds(policy, error);
 }

@@ -58,17 +58,33 @@ const Param fault_spec_params[] = {
     {0},
 };
 
+typedef struct {
+    const char *all[G_N_ELEMENTS(fault_kinds)]; /* ends with NULL */
+} KindNames;
+
+static KindNames kind_names(void)
+{
+    KindNames names = {0};
+    for (size_t i = 0; fault_kinds[i]; i++)
+        names.all[i] = fault_kinds[i]->name;
+    return names;
+}
+
 const FaultKind *fault_kind_find(const char *name, GError **error)
 {
-    const char *names[G_N_ELEMENTS(fault_kinds)] = {0};
-    for (size_t i = 0; fault_kinds[i]; i++) {
-        names[i] = fault_kinds[i]->name;
-        if (g_str_equal(names[i], name))
+    for (size_t i = 0; fault_kinds[i]; i++)
+        if (g_str_equal(fault_kinds[i]->name, name))
             return fault_kinds[i];
-    }
-    g_autofree char *suggestion = suggest_name(name, names);
+    const KindNames names = kind_names();
+    g_autofree char *suggestion = suggest_name(name, names.all);
     g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "unknown fault '%s'%s", name, suggestion);
     return NULL;
+}
+
+bool policy_check_kinds(const Policy *policy, GError **error)
+{
+    const KindNames names = kind_names();
+    return policy_check_faults(policy, names.all, error);
 }
 
 static bool spec_check_timing(const FaultSpec *spec, const Node *step, GError **error)

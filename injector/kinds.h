@@ -1,7 +1,7 @@
 /* The fault kinds and their parameter tables: all that the controller knows of the injector. */
 #pragma once
 
-#include "common/target.h"
+#include "common/policy.h"
 
 typedef struct FaultMethods FaultMethods;
 
@@ -41,6 +41,9 @@ extern const Param fault_spec_params[];
 
 /* ERROR_INVALID, with the nearest name, for an unknown kind. */
 const FaultKind *fault_kind_find(const char *name, GError **error);
+
+/* ERROR_INVALID for an entry of the policy's `faults` that matches no kind. */
+bool policy_check_kinds(const Policy *policy, GError **error);
 
 /* Loads a map that has a `fault` key. `others`, if not NULL, takes the caller's keys in that map.
  */

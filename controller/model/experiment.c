@@ -110,14 +110,6 @@ static bool load_probes(Experiment *experiment, GError **error)
     return true;
 }
 
-bool policy_check_kinds(const Policy *policy, GError **error)
-{
-    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, NULL, true);
-    for (const FaultKind *const *kind = fault_kinds; *kind; kind++)
-        g_ptr_array_add(names, (char *)(*kind)->name);
-    return policy_check_faults(policy, (const char *const *)names->pdata, error);
-}
-
 static bool load_limits(Experiment *experiment, GError **error)
 {
     const Node *node = experiment->limits_node;

@@ -70,6 +70,3 @@ char *fault_step_describe(const Step *step, const FaultSpec *spec);
 /* Sets the length of the baseline, and warns of conditions that cannot be judged as written.
  * `document` is the experiment's map. */
 bool experiment_review(Experiment *experiment, const Node *document, GError **error);
-
-/* Fails with ERROR_INVALID if an entry of the policy's `faults` matches no kind. */
-bool policy_check_kinds(const Policy *policy, GError **error);
