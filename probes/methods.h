@@ -29,4 +29,7 @@ struct ProbeMethods {
 /* Reports the sample and frees the request. Borrows `detail`, which is NULL for SAMPLE_OK. */
 void request_finish(Request *request, SampleOutcome outcome, const char *detail);
 
+/* Before request_finish: the service has replied, whether or not as was expected. */
+void request_note_reply(Request *request);
+
 extern const ProbeKind probe_http;

@@ -29,6 +29,7 @@ struct Request {
     GList link;
     Sample sample;
     Duration stalled_before;
+    bool replied;
     void *work;
 };
 
@@ -64,6 +65,11 @@ static bool request_was_starved(const Request *request)
     return own > probe->spec->timeout / 2;
 }
 
+void request_note_reply(Request *request)
+{
+    request->replied = true;
+}
+
 void request_finish(Request *request, SampleOutcome outcome, const char *detail)
 {
     Probe *probe = request->probe;
@@ -76,6 +82,7 @@ void request_finish(Request *request, SampleOutcome outcome, const char *detail)
         sample.outcome = starved ? SAMPLE_MISSING : SAMPLE_FAILED;
         sample.detail = starved ? BEHIND : "timeout";
     }
+    sample.unanswered = sample.outcome == SAMPLE_FAILED && !request->replied;
     g_queue_unlink(&probe->outstanding, &request->link);
     g_free(request);
     probe->handlers.on_sample(probe->context, &sample);

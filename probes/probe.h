@@ -62,6 +62,7 @@ typedef struct {
     SampleOutcome outcome;
     double value;       /* of a kind that measures one; else NAN */
     const char *detail; /* unless OK, why, in a few printable words: "status 503". Borrowed */
+    bool unanswered;    /* it failed for want of a reply, and not because of what one said */
 } Sample;
 
 /* Each on_start is followed by exactly one on_sample, soon after the timeout at the latest, so a

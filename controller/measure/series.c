@@ -93,6 +93,7 @@ const Observation *series_finish(Series *series, const Sample *sample)
     observation->lag =
         MIN(sample->lag + series->stalled - request->stalled_before, observation->latency);
     observation->value = sample->value;
+    observation->unanswered = sample->unanswered;
     observation->timed_out = sample->outcome == SAMPLE_FAILED && observation->latency >= timeout;
     return request_end(series, request, sample->outcome, sample->detail);
 }

@@ -15,7 +15,7 @@ typedef struct {
     Instant at;
     Duration latency, lag;
     double level;
-    bool failed, timed_out, outstanding;
+    bool failed, timed_out, unanswered, outstanding;
 } Entry;
 
 /* Latencies against the limit. Counting decides a percentile exactly, where a histogram cannot. */
@@ -29,7 +29,7 @@ struct Window {
     double limit;
     bool slides;
     GQueue entries;
-    int64_t count, failures, timeouts, outstanding;
+    int64_t count, failures, timeouts, unanswered, outstanding;
     double level_sum;
     Spread seen, without_lag;
     Histogram *histogram;
@@ -70,6 +70,7 @@ static void window_count(Window *window, const Entry *entry, int sign)
     window->count += sign;
     window->failures += entry->failed ? sign : 0;
     window->timeouts += entry->timed_out ? sign : 0;
+    window->unanswered += entry->unanswered ? sign : 0;
     window->outstanding += entry->outstanding ? sign : 0;
     window->level_sum = window->count ? window->level_sum + sign * entry->level : 0;
     spread_count(&window->seen, entry->latency, entry->timed_out, window->limit, sign);
@@ -106,6 +107,7 @@ void window_add(Window *window, const Observation *observation, Instant at)
         .level = of_value ? observation->value : (double)observation->inflight,
         .failed = failed,
         .timed_out = observation->timed_out,
+        .unanswered = observation->unanswered,
         .outstanding = observation->outstanding,
     };
     window_count(window, &entry, 1);
@@ -265,6 +267,9 @@ static Doubt window_doubt(const Window *window, const Reading *reading, Duration
         return DOUBT_FEW;
     if (holds != window_test(window, kindest))
         return DOUBT_LATE;
+    if (holds && metric_is_latency(window->condition->metric) &&
+        window->unanswered == window->count)
+        return DOUBT_MUTE;
     bool few = reading->samples < condition_samples_needed(window->condition, reading->limit);
     return holds && few ? DOUBT_FEW : DOUBT_NONE;
 }
@@ -291,6 +296,8 @@ static char *doubt_describe(const Window *window, const Reading *reading)
     switch (reading->doubt) {
     case DOUBT_GAP:
         return g_strconcat("no data: ", window->gap, NULL);
+    case DOUBT_MUTE:
+        return g_strdup("no request got a reply to time");
     case DOUBT_FEW:
         return g_strdup_printf(
             "too few samples: %" G_GUINT64_FORMAT " of the %" G_GUINT64_FORMAT " needed",

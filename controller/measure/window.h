@@ -16,7 +16,7 @@ typedef struct {
     double value;
     uint64_t inflight; /* as it started, itself included */
     SampleOutcome outcome;
-    bool timed_out;
+    bool timed_out, unanswered;
     bool outstanding; /* so `latency` is only its age */
     const char *detail;
 } Observation;
@@ -26,6 +26,7 @@ typedef enum {
     DOUBT_GAP,  /* a sample is missing */
     DOUBT_FEW,  /* too few samples to show that it holds */
     DOUBT_LATE, /* it depends on whether Squall's own lag is counted */
+    DOUBT_MUTE, /* a latency is low only because no request got a reply */
 } Doubt;
 
 /* CHECK_HELD means that the condition is true, and CHECK_BROKEN that it is false. */

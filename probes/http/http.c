@@ -169,6 +169,8 @@ static void transfer_on_done(void *data, CURLcode code)
         g_autofree char *detail = NULL;
         SampleOutcome outcome = code == CURLE_OK ? transfer_judge_reply(transfer, &detail)
                                                  : transfer_judge_failure(transfer, code, &detail);
+        if (code == CURLE_OK)
+            request_note_reply(transfer->request);
         request_finish(transfer->request, outcome, detail);
     }
     transfer_free(transfer);

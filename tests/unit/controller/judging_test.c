@@ -34,6 +34,18 @@ static void every_metric_is_measured_over_the_step(void **state G_GNUC_UNUSED)
     }
 }
 
+static void a_dead_service_is_not_a_fast_one(void **state G_GNUC_UNUSED)
+{
+    const Answer dead = {.outcome = SAMPLE_FAILED, .unanswered = true};
+    SIMULATE(step, EXPECT("web.p95 < 100ms"), .sick = dead, .aftermath = SECOND);
+    assert_verdict(step, VERDICT_INCONCLUSIVE, "no request got a reply");
+    SIMULATE(after, WEB "steady: web.mean < 100ms\nsteps: {" KILL "}", .sick = dead,
+             .aftermath = 10 * MINUTE);
+    assert_verdict(after, VERDICT_INCONCLUSIVE, "no request got a reply");
+    SIMULATE(fails_fast, EXPECT("web.p95 < 100ms"), .sick = failing);
+    assert_verdict(fails_fast, VERDICT_PASSED, "");
+}
+
 static void a_percentile_is_judged_exactly(void **state G_GNUC_UNUSED)
 {
     SIMULATE(above, EXPECT("web.p50 < 100ms"), .sick = {.latency = 100 * MILLISECOND + 1});
@@ -215,6 +227,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_metric_is_measured_over_the_step),
+        cmocka_unit_test(a_dead_service_is_not_a_fast_one),
         cmocka_unit_test(a_percentile_is_judged_exactly),
         cmocka_unit_test(a_timeout_is_slower_than_any_limit),
         cmocka_unit_test(stragglers_belong_to_their_step_and_hold_no_fault),

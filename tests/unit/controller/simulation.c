@@ -77,6 +77,7 @@ static void request_begin(Simulation *simulation, const Happening *happening)
     bool times_out = answer.latency >= probe->spec->timeout;
     sample.lag = answer.lag + simulation->now - sample.start;
     sample.outcome = times_out ? SAMPLE_FAILED : answer.outcome;
+    sample.unanswered = times_out || answer.unanswered;
     sample.detail = times_out ? "timeout" : answer.outcome == SAMPLE_FAILED ? "status 503" : NULL;
     if (sample.lag > probe->spec->timeout / 2)
         sample.outcome = SAMPLE_MISSING;

@@ -21,6 +21,7 @@ typedef struct {
     Duration latency;
     Duration lag;
     SampleOutcome outcome;
+    bool unanswered;
     bool lost; /* the probe never reports it */
 } Answer;
 
@@ -66,7 +67,7 @@ typedef struct {
 
 typedef struct {
     Duration at;
-    char *what; /* a request's type and perhaps its fault, "start PROGRAM" or "stop PROGRAM" */
+    char *what; /* a message's type with its fault or phase, "start PROGRAM" or "stop PROGRAM" */
 } Trace;
 
 typedef struct {

@@ -94,6 +94,13 @@ static void test_refusal(G_GNUC_UNUSED void **state)
     g_auto(Rig) rig = rig_start("127.0.0.1", "", "", THEN_WAIT);
     g_clear_pointer(&rig.server, server_free);
     assert_sample(&rig, 0, SAMPLE_FAILED, "connection refused");
+    assert_true(recorder_await(rig.recorder, 0).unanswered);
+}
+
+static void test_a_bad_status_is_an_answer(G_GNUC_UNUSED void **state)
+{
+    g_auto(Rig) rig = rig_start("127.0.0.1", "", "HTTP/1.1 503 No\r\n\r\n", THEN_CLOSE);
+    assert_false(recorder_await(rig.recorder, 0).unanswered);
 }
 
 static void test_request_is_sent_as_written_and_past_any_proxy(G_GNUC_UNUSED void **state)
@@ -190,6 +197,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_reply_has_its_cause),
         cmocka_unit_test(test_refusal),
+        cmocka_unit_test(test_a_bad_status_is_an_answer),
         cmocka_unit_test(test_request_is_sent_as_written_and_past_any_proxy),
         cmocka_unit_test(test_body_is_matched_within_bounds),
         cmocka_unit_test(test_each_request_looks_up_and_connects),
