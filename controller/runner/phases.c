@@ -170,6 +170,7 @@ void phases_advance(Runner *runner)
         } else {
             runner->phase = next;
             runner->phase_started = runner->now;
+            session_set_phase(runner->session, phase_name(next));
         }
     }
     custody_advance(runner);

@@ -206,7 +206,7 @@ static void runner_advance(Runner *runner)
 {
     runner->wake = NEVER;
     g_autoptr(GError) error = NULL;
-    if (!session_tick(runner->session, phase_name(runner->phase), &runner->wake, &error))
+    if (!session_tick(runner->session, &runner->wake, &error))
         custody_on_lost(runner, error);
     runner_measure(runner);
     phases_advance(runner);

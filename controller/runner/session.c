@@ -14,6 +14,7 @@ struct Session {
     GHashTable *pending; /* by id */
     int64_t last_id;
     bool connected, open;
+    const char *phase; /* or NULL */
     Instant last_heard, last_beat;
     Instant waiting_since; /* the last reply, or the first request after it */
 };
@@ -98,6 +99,21 @@ void session_set_open(Session *session, bool open)
     session->last_heard = session->last_beat = session_now(session);
 }
 
+static void session_beat(Session *session)
+{
+    session->last_beat = session_now(session);
+    session->world->agent_send(
+        session->world->context,
+        json_pack("{s:s, s:s*}", "type", "heartbeat", "phase", session->phase));
+}
+
+void session_set_phase(Session *session, const char *phase)
+{
+    session->phase = phase;
+    if (session->open)
+        session_beat(session);
+}
+
 Duration session_neglect(const Session *session, Instant now)
 {
     return session->open ? now - session->last_beat : 0;
@@ -109,7 +125,7 @@ void session_excuse(Session *session, Duration stall)
     session->waiting_since += stall;
 }
 
-bool session_tick(Session *session, const char *phase, Instant *next, GError **error)
+bool session_tick(Session *session, Instant *next, GError **error)
 {
     Instant now = session_now(session);
     if (g_hash_table_size(session->pending) > 0) {
@@ -123,11 +139,8 @@ bool session_tick(Session *session, const char *phase, Instant *next, GError **e
     if (now - session->last_heard >= HEARTBEAT_TIMEOUT)
         return raise_error(error, ERROR_FAILED, "it was silent for %s",
                            duration_format(HEARTBEAT_TIMEOUT).text);
-    if (now - session->last_beat >= HEARTBEAT_INTERVAL) {
-        session->last_beat = now;
-        session->world->agent_send(session->world->context,
-                                   json_pack("{s:s, s:s}", "type", "heartbeat", "phase", phase));
-    }
+    if (now - session->last_beat >= HEARTBEAT_INTERVAL)
+        session_beat(session);
     *next = MIN(*next, session->last_beat + HEARTBEAT_INTERVAL);
     return true;
 }

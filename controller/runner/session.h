@@ -33,6 +33,9 @@ bool session_receive(Session *session, const json_t *message);
 /* Heartbeats are sent and expected while a run is open. */
 void session_set_open(Session *session, bool open);
 
+/* Tells the agent at once, and in later heartbeats. Borrows `phase`. */
+void session_set_phase(Session *session, const char *phase);
+
 /* How long the agent has gone without a heartbeat that it expects. */
 Duration session_neglect(const Session *session, Instant now);
 
@@ -41,4 +44,4 @@ void session_excuse(Session *session, Duration stall);
 
 /* Sends a heartbeat if one is due, and lowers `*next` to the time of the next call. Fails if the
  * agent must be given up. */
-bool session_tick(Session *session, const char *phase, Instant *next, GError **error);
+bool session_tick(Session *session, Instant *next, GError **error);

@@ -155,8 +155,8 @@ void simulated_agent_send(void *context, json_t *message)
     Simulation *simulation = context;
     int64_t number = message_integer(message, "fault");
     g_autofree char *detail = number ? g_strdup_printf("%d", (int)number) : NULL;
-    if (!message_is(message, "heartbeat"))
-        simulation_trace(simulation, message_text(message, "type"), detail);
+    simulation_trace(simulation, message_text(message, "type"),
+                     message_is(message, "heartbeat") ? message_text(message, "phase") : detail);
     if (message_is(message, "end"))
         simulation->outcome.end_first = simulation->last_event < simulation->now;
     simulation_schedule(simulation, (Happening){simulation->now + HOP, receive, true,

@@ -13,6 +13,13 @@ static void passes_and_says_that_nothing_was_checked(void **state G_GNUC_UNUSED)
     assert_in_range(run.snapshots, 12, 15);
 }
 
+static void the_agent_learns_each_phase_as_it_begins(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(run, "steps: {" DELAY ", for: 100ms}\nrollback: {wait: 1s}");
+    assert_in_range(outcome_time(&run, "heartbeat steps"), 0, outcome_time(&run, "prepare 1"));
+    assert_at(run, "heartbeat rollback", 100 * MILLISECOND);
+}
+
 static void a_fault_that_struck_nothing_is_inconclusive(void **state G_GNUC_UNUSED)
 {
     SIMULATE(idle, "steps: {" DELAY ", for: 1s}", .matches_nothing = true);
@@ -256,6 +263,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(passes_and_says_that_nothing_was_checked),
+        cmocka_unit_test(the_agent_learns_each_phase_as_it_begins),
         cmocka_unit_test(a_fault_that_struck_nothing_is_inconclusive),
         cmocka_unit_test(a_chance_of_zero_needs_only_a_match),
         cmocka_unit_test(parallel_steps_start_after_their_own_delays),
