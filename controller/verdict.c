@@ -27,6 +27,13 @@ Verdict verdict_of_error(const GError *error)
     }
 }
 
+ErrorCode verdict_error_code(Verdict verdict)
+{
+    if (verdict == VERDICT_INVALID)
+        return ERROR_INVALID;
+    return verdict == VERDICT_REFUSED ? ERROR_REFUSED : ERROR_FAILED;
+}
+
 bool verdict_outranks(Verdict verdict, Verdict other)
 {
     return verdicts[verdict].rank > verdicts[other].rank;

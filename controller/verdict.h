@@ -20,5 +20,8 @@ const char *verdict_name(Verdict verdict);
 /* Invalid, refused or error, by the error's code. */
 Verdict verdict_of_error(const GError *error);
 
+/* The reverse. Any other verdict gives ERROR_FAILED. */
+ErrorCode verdict_error_code(Verdict verdict);
+
 /* Whether `verdict` wins when both apply. False if they are the same. */
 bool verdict_outranks(Verdict verdict, Verdict other);

@@ -8,6 +8,7 @@
 
 #include "common/policy.h"
 #include "common/protocol.h"
+#include "controller/verdict.h"
 
 #define COMPLAINT_MAX_BYTES 4096
 
@@ -15,6 +16,7 @@ struct AgentProcess {
     int pidfd, pipe;
     Event *exited, *readable;
     GString *complaint;
+    siginfo_t end; /* zeroes, until it is reaped */
     AgentStarted on_started;
     void *context;
 };
@@ -60,11 +62,30 @@ static int agent_spawn(const char *flag, int complaints, pid_t *pid)
     return failure;
 }
 
-static void agent_process_reap(evutil_socket_t pidfd, short events G_GNUC_UNUSED,
-                               void *data G_GNUC_UNUSED)
+static void agent_process_reap(AgentProcess *process)
 {
-    siginfo_t info;
-    waitid(P_PIDFD, pidfd, &info, WEXITED | WNOHANG);
+    if (!process->end.si_pid)
+        waitid(P_PIDFD, process->pidfd, &process->end, WEXITED | WNOHANG);
+}
+
+/* The text and the exit status, which says what sort of error it is, arrive in either order. */
+static void agent_process_complain(AgentProcess *process)
+{
+    if (process->complaint->len == 0 || event_pending(process->readable, EV_READ, NULL) ||
+        event_pending(process->exited, EV_READ, NULL))
+        return;
+    int status = process->end.si_code == CLD_EXITED ? process->end.si_status : VERDICT_ERROR;
+    g_autoptr(GError) error =
+        g_error_new(SQUALL_ERROR, (int)verdict_error_code((Verdict)status),
+                    "the agent could not start: %s", g_strstrip(process->complaint->str));
+    process->on_started(process->context, error);
+}
+
+static void agent_process_on_exit(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED,
+                                  void *process)
+{
+    agent_process_reap(process);
+    agent_process_complain(process);
 }
 
 static void agent_process_read(evutil_socket_t fd, short events G_GNUC_UNUSED, void *data)
@@ -77,11 +98,10 @@ static void agent_process_read(evutil_socket_t fd, short events G_GNUC_UNUSED, v
     if (count > 0 || (count < 0 && errno == EINTR))
         return;
     event_del(process->readable);
-    const char *complaint = g_strstrip(process->complaint->str);
-    g_autoptr(GError) error = NULL;
-    if (*complaint)
-        g_set_error(&error, SQUALL_ERROR, ERROR_FAILED, "the agent could not start: %s", complaint);
-    process->on_started(process->context, error);
+    if (process->complaint->len == 0)
+        process->on_started(process->context, NULL);
+    else
+        agent_process_complain(process);
 }
 
 AgentProcess *agent_process_start(Loop *loop, const char *policy, AgentStarted on_started,
@@ -106,7 +126,7 @@ AgentProcess *agent_process_start(Loop *loop, const char *policy, AgentStarted o
         .on_started = on_started,
         .context = context,
     };
-    process->exited = event_new(loop, process->pidfd, EV_READ, agent_process_reap, NULL);
+    process->exited = event_new(loop, process->pidfd, EV_READ, agent_process_on_exit, process);
     process->readable =
         event_new(loop, process->pipe, EV_READ | EV_PERSIST, agent_process_read, process);
     event_add(process->exited, NULL);
@@ -116,7 +136,7 @@ AgentProcess *agent_process_start(Loop *loop, const char *policy, AgentStarted o
 
 void agent_process_free(AgentProcess *process)
 {
-    agent_process_reap(process->pidfd, 0, NULL);
+    agent_process_reap(process);
     event_free(process->exited);
     event_free(process->readable);
     fd_clear(&process->pidfd);
