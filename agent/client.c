@@ -1,7 +1,5 @@
 #include "agent/client.h"
 
-#include <sys/socket.h>
-
 #include "agent/commands.h"
 #include "agent/hold.h"
 #include "common/protocol.h"
@@ -230,15 +228,14 @@ static void on_closed(void *client, const char *reason G_GNUC_UNUSED)
 void clients_admit(Clients *clients, int fd)
 {
     static const ChannelHandlers handlers = {on_message, on_closed};
-    struct ucred peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
-        (peer.uid != 0 && peer.uid != geteuid()) || clients->members->len >= MAX_CLIENTS) {
+    pid_t peer = agent_socket_trusted_peer(fd);
+    if (peer < 0 || clients->members->len >= MAX_CLIENTS) {
         close(fd);
         return;
     }
     Client *client = g_new0(Client, 1);
     client->clients = clients;
-    client->outlet = outlet_new(peer.pid);
+    client->outlet = outlet_new(peer);
     client->outlet->channel = channel_new(clients->site->loop, fd, &handlers, client);
     g_ptr_array_add(clients->members, client);
 }

@@ -14,6 +14,41 @@
 #define ON_DEMAND 'd'
 #define STANDING 's'
 
+/* Whoever called sudo could have done anything that Squall does. */
+static bool user_is_trusted(uid_t user)
+{
+    g_autofree char *number = g_strdup_printf("%u", user);
+    return user == geteuid() || g_strcmp0(g_getenv("SUDO_UID"), number) == 0;
+}
+
+static bool folder_holds_only_trusted(const char *directory)
+{
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(directory, name, NULL);
+        struct stat status;
+        if (lstat(path, &status) == 0 && !user_is_trusted(status.st_uid))
+            return false;
+    }
+    return entries != NULL;
+}
+
+/* The agent acts on what the folder holds, so others lose the right to write there. It is searched
+ * after that, when nothing more can be planted. A sticky one, such as /tmp, is meant to be shared.
+ */
+static bool folder_close_to_others(const char *directory, mode_t mode)
+{
+    const mode_t open_to_others = S_IWGRP | S_IWOTH;
+    if (!(mode & open_to_others))
+        return true;
+    if ((mode & S_ISVTX) || chmod(directory, mode & ~open_to_others) < 0)
+        return false;
+    if (folder_holds_only_trusted(directory))
+        return true;
+    chmod(directory, mode);
+    return false;
+}
+
 static bool folder_check(const char *directory, GError **error)
 {
     struct stat status;
@@ -22,14 +57,15 @@ static bool folder_check(const char *directory, GError **error)
                            "cannot create the state folder %s: %s; run as root, or set "
                            "SQUALL_STATE_DIR",
                            directory, g_strerror(errno));
-    if (status.st_uid != geteuid())
+    if (!user_is_trusted(status.st_uid))
         return raise_error(error, ERROR_REFUSED,
-                           "the state folder %s belongs to user %u; run as that user, or set "
-                           "SQUALL_STATE_DIR to a folder of user %u",
+                           "the state folder %s belongs to user %u; set SQUALL_STATE_DIR to a new "
+                           "folder, or to one of user %u",
                            directory, status.st_uid, geteuid());
-    if (status.st_mode & (S_IWGRP | S_IWOTH))
+    if (!folder_close_to_others(directory, status.st_mode & ALLPERMS))
         return raise_error(error, ERROR_REFUSED,
-                           "other users can write to the state folder %s; give it mode 0700",
+                           "the state folder %s is shared with other users; set SQUALL_STATE_DIR "
+                           "to a new folder, which may be inside it",
                            directory);
     return true;
 }

@@ -56,6 +56,13 @@ void agent_socket_remove(const char *directory)
     unlink(path);
 }
 
+pid_t agent_socket_trusted_peer(int fd)
+{
+    struct ucred peer;
+    bool known = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0;
+    return known && (peer.uid == 0 || peer.uid == geteuid()) ? peer.pid : -1;
+}
+
 const char *message_text(const json_t *message, const char *key)
 {
     const char *text = json_string_value(json_object_get(message, key));

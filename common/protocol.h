@@ -23,6 +23,9 @@ int agent_socket_connect(const char *directory);
 int agent_socket_listen(const char *directory);
 void agent_socket_remove(const char *directory);
 
+/* The process at the other end of such a socket, or -1 if it is neither root's nor this user's. */
+pid_t agent_socket_trusted_peer(int fd);
+
 /* A member of a message: "" or 0 if it is absent or of another type. */
 const char *message_text(const json_t *message, const char *key);
 int64_t message_integer(const json_t *message, const char *key);

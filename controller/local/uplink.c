@@ -133,8 +133,7 @@ static void uplink_open(Uplink *link, int fd)
     uplink_limit(link, HELLO_TIMEOUT, "answer");
 }
 
-/* An agent could only say that it failed. Here the cause can become a refusal that asks for root.
- */
+/* A user without the rights is asked for root, and no agent is started. */
 static bool state_is_writable(const char *directory, GError **error)
 {
     g_autofree char *existing = g_strdup(directory);
@@ -170,9 +169,12 @@ static bool uplink_try(Uplink *link, GError **error)
     const char *directory = state_directory();
     if (++link->attempts > MAX_ATTEMPTS)
         return raise_error(error, ERROR_FAILED, "no agent stays up in %s", directory);
-    int fd = agent_socket_connect(directory);
+    auto_fd fd = agent_socket_connect(directory);
     if (fd >= 0) {
-        uplink_open(link, fd);
+        if (agent_socket_trusted_peer(fd) < 0)
+            return raise_error(error, ERROR_REFUSED, "the agent in %s is another user's",
+                               directory);
+        uplink_open(link, g_steal_fd(&fd));
         return true;
     }
     if (errno == ENOENT || errno == ECONNREFUSED)

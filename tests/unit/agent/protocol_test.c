@@ -187,10 +187,10 @@ RIG_TEST(one_agent_serves_a_folder)
     assert_false(rig_has_children());
 }
 
-RIG_TEST(a_folder_that_others_can_write_is_refused)
+RIG_TEST(a_shared_folder_is_refused)
 {
-    assert_int_equal(chmod(rig->directory, 0770), 0);
-    assert_non_null(strstr(rig_start_on_demand(rig), "other users can write"));
+    assert_int_equal(chmod(rig->directory, 01770), 0);
+    assert_non_null(strstr(rig_start_on_demand(rig), "shared with other users"));
     assert_false(rig_has(rig, "agent.sock"));
 }
 
@@ -207,7 +207,7 @@ int main(int count G_GNUC_UNUSED, char **arguments)
         RIG_CASE(a_rollback_is_owed_once_its_run_is_gone),
         RIG_CASE(a_failed_revert_is_left_until_it_is_recovered),
         RIG_CASE(one_agent_serves_a_folder),
-        RIG_CASE(a_folder_that_others_can_write_is_refused),
+        RIG_CASE(a_shared_folder_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
