@@ -85,6 +85,21 @@ static bool word_asks_help(const char *word)
     return g_str_equal(word, "--help") || g_str_equal(word, "-h") || g_str_equal(word, "help");
 }
 
+/* The place of the command's name. The flags that most commands share may come before it. */
+static size_t words_find_command(char *const *words)
+{
+    size_t place = 0;
+    while (words[place]) {
+        if (g_str_equal(words[place], "--policy") && words[place + 1])
+            place += 2;
+        else if (g_str_equal(words[place], "--json") || g_str_has_prefix(words[place], "--policy="))
+            place++;
+        else
+            break;
+    }
+    return words[place] ? place : 0;
+}
+
 int command_dispatch(char *const *words)
 {
     bool json = words_contain(words, "--json") || words_contain(words, "--json=true");
@@ -96,7 +111,13 @@ int command_dispatch(char *const *words)
     if (g_str_equal(*words, "--version"))
         return output_text("squall " SQUALL_VERSION "\n", VERDICT_PASSED);
 
+    size_t place = words_find_command(words);
+    g_autoptr(GPtrArray) others = g_ptr_array_new_null_terminated(1, NULL, true);
+    for (size_t i = 0; words[i]; i++)
+        if (i != place)
+            g_ptr_array_add(others, words[i]);
     g_autoptr(GError) error = NULL;
-    const Command *command = command_find(*words, &error);
-    return command ? command_invoke(command, words + 1, json, help) : output_failure(error, json);
+    const Command *command = command_find(words[place], &error);
+    return command ? command_invoke(command, (char *const *)others->pdata, json, help)
+                   : output_failure(error, json);
 }

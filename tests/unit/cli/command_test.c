@@ -43,6 +43,8 @@ static void test_bad_usage_is_explained_as_text_and_as_json(G_GNUC_UNUSED void *
         {"run a.yaml b.yaml", "unexpected argument 'b.yaml'"},
         {"check /nonexistent/a.yaml", "/nonexistent/a.yaml"},
         {"stop", "stop needs RUN"},
+        {"--policy halt stop", "stop needs RUN"},
+        {"--policy=a.yaml run --policy b.yaml c.yaml", "--policy is given twice"},
         {"inject", "inject needs KIND"},
         {"inject --delay 1s net.dealy", "inject needs KIND"},
         {"inject process.kil", "did you mean 'process.kill'?"},
