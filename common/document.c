@@ -44,6 +44,16 @@ static bool line_matches(const Node *place, const char *pattern)
     return g_regex_match_simple(pattern, line, 0, 0);
 }
 
+/* A line that a no-break space has turned into plain text may be noticed only on the next. */
+static bool find_no_break_space(Node *place)
+{
+    static const char pattern[] = "(^[ -]*|:)\\x{a0}";
+    if (!line_matches(place, pattern) && place->line > 1)
+        place->line--;
+    place->column = 1;
+    return line_matches(place, pattern);
+}
+
 static bool fail_syntax(const Reader *reader, GError **error)
 {
     const yaml_parser_t *parser = &reader->parser;
@@ -55,6 +65,9 @@ static bool fail_syntax(const Reader *reader, GError **error)
     Node place = place_of_mark(reader->source, parser->problem_mark);
     if (line_matches(&place, "^[ -]*\t"))
         return node_fail(error, &place, "YAML cannot be indented with tabs; use spaces");
+    Node pasted = place;
+    if (find_no_break_space(&pasted))
+        return node_fail(error, &pasted, "this line has a no-break space; type a plain one");
     if (line_matches(&place, "\\$\\{|(^\\s*-\\s|:\\s|[\\[,])\\s*+([:*]|\\[[[:xdigit:]]*+:\\S)|"
                              "\\][^\\s,\\]}]"))
         return node_fail(error, &place, "%s; " NODE_QUOTE_HINT, problem);

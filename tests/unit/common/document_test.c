@@ -48,6 +48,8 @@ TEST(names_the_cause)
         {"a: 1\na: 2", "f.yaml:2:1: repeated key 'a', first given at line 1\n  a: 2\n  ^"},
         {"a:\n\tb: 1", "tabs"},
         {"a:\n  b: 1\n\tc: 2", "tabs"},
+        {"a:\u00a0x\nb: 1", "1:1: this line has a no-break space"},
+        {"a: 1\nb:\u00a0x\nc: 1", "2:1: this line has a no-break space"},
         {"a: 1\n---\nb: 2", "2:1: a second document"},
         {"a: \"x\\0y\"", "NUL"},
         {"a: caf\xe9", "1:7: a byte that is not UTF-8"},
