@@ -214,6 +214,9 @@ __noinline int flow_judge(struct __sk_buff *skb, __u64 cookie)
         receiver_learn(skb, scratch);
     else
         sender_learn(skb, scratch);
+    if (wire->protocol == IPPROTO_TCP && !scratch->owner.inodes[0])
+        scratch->owner.inodes[0] = queued_socket_id(
+            flow->dialled.local_port, flow->dialled.peer_port, address_unmap(flow->dialled.peer));
 
     if (flow_is_rewritten(scratch, loopback))
         flow->flags |= FLOW_REWRITTEN;

@@ -149,6 +149,12 @@ struct member {
     __u32 kind;
 };
 
+/* A connection that waits to be accepted has no inode yet, and goes by this instead. */
+static inline __u64 queued_socket_id(__u16 port, __u16 peer_port, __be32 peer_address_end)
+{
+    return (__u64)port << 48 | (__u64)peer_port << 32 | peer_address_end;
+}
+
 struct line_key {
     __u64 netns;
     __u32 rule; /* its `since` */

@@ -5,9 +5,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "injector/net/backlog.h"
 #include "injector/targets/classes.h"
 
-/* The second look finds connections that were waiting to be accepted during the first. */
+/* The second look finds connections that were accepted during the first. */
 #define LOOKS 2
 
 struct Owners {
@@ -110,7 +111,8 @@ static bool socket_label(const Labelling *job, int socket)
     *job->changed = true;
     if (bpf_map_update_elem(map, &socket, &owner, BPF_ANY) < 0)
         return raise_errno(job->error, errno, "cannot label a socket of PID %d", job->process->pid);
-    return job->spared || rule_add_member(job->rule, MEMBER_SOCKET, status.st_ino, job->error);
+    return job->spared || (rule_add_member(job->rule, MEMBER_SOCKET, status.st_ino, job->error) &&
+                           backlog_enrol(job->rule, job->process, socket, job->error));
 }
 
 static bool socket_visit(void *context, int fd, ino_t inode)
