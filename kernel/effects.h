@@ -259,7 +259,8 @@ __noinline int journey_start(struct __sk_buff *skb, struct scratch *scratch,
     if (effects & EFFECTS_THAT_STOP)
         return packet_reset(skb, packet);
     if (!effects || !route_open(skb)) {
-        stamp_set(skb, stamp_base(packet->ingress));
+        if (!packet->repeated)
+            stamp_set(skb, stamp_base(packet->ingress));
         return TC_ACT_UNSPEC;
     }
     if (effects & EFFECTS_PER_WIRE_PACKET)

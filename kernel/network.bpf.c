@@ -21,6 +21,13 @@ static __always_inline __u32 stamp_take(struct __sk_buff *skb, const struct devi
     return 0;
 }
 
+/* True for a packet that a device above this one will show, if it is for this namespace at all. */
+static __always_inline bool packet_is_passing(const struct __sk_buff *skb,
+                                              const struct device *device, bool ingress)
+{
+    return (device->flags & DEVICE_PORT) || (ingress && skb->pkt_type == PACKET_OTHERHOST);
+}
+
 static __always_inline int hook_receive_back(struct __sk_buff *skb, const struct device *device,
                                              bool ingress, __u32 stamp)
 {
@@ -29,8 +36,9 @@ static __always_inline int hook_receive_back(struct __sk_buff *skb, const struct
         return loopback_enter(skb, device->ifindex);
     }
     if (stamp == (stamp_base(ingress) | STAMP_RETURNED))
-        stamp_set(skb, stamp_base(ingress));
-    return TC_ACT_UNSPEC;
+        stamp_set(skb, ingress && packet_is_passing(skb, device, true) ? 0 : stamp_base(ingress));
+    /* The other programs on loopback's egress have seen an inbound packet already. */
+    return !ingress && (stamp & STAMP_INGRESS) ? TC_ACT_OK : TC_ACT_UNSPEC;
 }
 
 static __always_inline int hook_classify(struct __sk_buff *skb, __u32 slot, bool ingress)
@@ -57,8 +65,7 @@ static __always_inline int hook_classify(struct __sk_buff *skb, __u32 slot, bool
     if (!matched)
         return TC_ACT_UNSPEC;
 
-    packet->repeated = stamp == stamp_base(ingress) || (device->flags & DEVICE_PORT) ||
-                       (ingress && skb->pkt_type == PACKET_OTHERHOST);
+    packet->repeated = stamp == stamp_base(ingress) || packet_is_passing(skb, device, ingress);
     return journey_start(skb, scratch, flow);
 }
 
