@@ -12,7 +12,7 @@ enum stamp {
     STAMP_INGRESS = 1 << 14,
     STAMP_RETURNED = 1 << 13, /* on its way back to the hook that diverted it */
     STAMP_UNROUTED = 1 << 12, /* on loopback, and in need of a route */
-    STAMP_AGENT = 0x3f << 6,
+    STAMP_AGENT = (AGENT_TAGS - 1) << 6,
     STAMP_BITS = 0xffc0,
 };
 

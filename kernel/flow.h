@@ -2,7 +2,7 @@
  * every other packet costs one look-up, however many rules there are. */
 #pragma once
 
-#include "kernel/match.h"
+#include "kernel/divert.h"
 
 #define SALT_REWRITTEN 0
 
@@ -210,10 +210,11 @@ __noinline int flow_judge(struct __sk_buff *skb, __u64 cookie)
     flow->dialled = scratch->earlier.dialled;
     scratch->owner = (struct owner){0};
     scratch->owner_known = false;
-    if (scratch->packet.ingress)
-        receiver_learn(skb, scratch);
-    else
+    if (!scratch->packet.ingress)
         sender_learn(skb, scratch);
+    /* A line takes a packet's socket away: that of another agent, or of a device above this one. */
+    if (scratch->packet.ingress || (!scratch->owner_known && (skb->tc_index & STAMP_PRESENT)))
+        receiver_learn(skb, scratch);
     if (wire->protocol == IPPROTO_TCP && !scratch->owner.inodes[0])
         scratch->owner.inodes[0] = queued_socket_id(
             flow->dialled.local_port, flow->dialled.peer_port, address_unmap(flow->dialled.peer));
@@ -238,7 +239,7 @@ static __always_inline bool flow_is_current(const struct flow *flow, const struc
     if (flow->generation != generation)
         return false;
     if (!packet->ingress)
-        return cookie == 0 || cookie == flow->cookie;
+        return cookie ? cookie == flow->cookie : !packet_opens(packet);
     if (packet->wire.protocol == IPPROTO_TCP)
         return !packet_opens(packet);
     return flow->epoch == (__u16)epoch;

@@ -8,6 +8,7 @@
 #define MAX_CLAUSES 32768
 #define MAX_DEVICES 4096
 #define QUANTILES 1024
+#define AGENT_TAGS 64
 
 #define MAX_MEMBERS 262144
 

@@ -2,7 +2,9 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "common/cgroup.h"
 #include "injector/net/filters.h"
@@ -27,6 +29,7 @@ const JournalKind *const network_journal_kinds[] = {&filters_journal_kind, &veth
 static void network_free(Network *network)
 {
     fd_clear(&network->lifeline);
+    fd_clear(&network->tag_claim);
     fd_clear(&network->veth_stub);
     fd_clear(&network->tap_stub);
     network_bpf__destroy(network->bpf);
@@ -41,9 +44,22 @@ static bool helper_exists(enum bpf_prog_type type, enum bpf_func_id helper)
     return libbpf_probe_bpf_helper(type, helper, NULL) == 1;
 }
 
+/* Agents know their own packets by a tag, so each reserves one: by a name that it binds, in the
+ * abstract namespace, and never listens on. If all are taken it shares one. */
+static uint32_t tag_claim(int socket)
+{
+    uint32_t tag = (uint32_t)getpid();
+    for (int tried = 0; tried < AGENT_TAGS; tried++, tag++) {
+        struct sockaddr_un name = {.sun_family = AF_UNIX};
+        g_snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "squall-tag-%u", tag % AGENT_TAGS);
+        if (bind(socket, (struct sockaddr *)&name, sizeof name) == 0)
+            break;
+    }
+    return tag % AGENT_TAGS;
+}
+
 static bool programs_configure(struct network_bpf__rodata *settings, GError **error)
 {
-    settings->agent_tag = (uint32_t)getpid();
     settings->has_ipsec = helper_exists(BPF_PROG_TYPE_SCHED_CLS, BPF_FUNC_skb_get_xfrm_state);
 
     struct stat pids;
@@ -89,6 +105,8 @@ static bool programs_load(Network *network, GError **error)
     network->bpf = network_bpf__open();
     if (!network->bpf)
         return programs_refuse(errno, error);
+    network->tag_claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    network->bpf->rodata->agent_tag = tag_claim(network->tag_claim);
     if (!programs_configure(network->bpf->rodata, error))
         return false;
     if (network_bpf__load(network->bpf) < 0)
@@ -117,6 +135,7 @@ Network *network_get(Injector *injector, GError **error)
     *network = (Network){
         .journal = injector->journal,
         .lifeline = -1,
+        .tag_claim = -1,
         .veth_stub = -1,
         .tap_stub = -1,
         .sites = g_ptr_array_new(),

@@ -22,7 +22,8 @@ struct Network {
     struct network_bpf *bpf;
     struct network_bpf__bss *shared; /* the programs' variables, mapped here */
     Features features;
-    int lifeline; /* a second descriptor of that map */
+    int lifeline;  /* a second descriptor of that map */
+    int tag_claim; /* a socket */
     int veth_stub, tap_stub;
 
     GPtrArray *sites;        /* Site */
