@@ -67,7 +67,8 @@ __noinline int clause_covers(__u32 slot, const struct endpoints *ends)
     case CLAUSE_PROTOCOL:
         return clause->low == ends->protocol || clause->high == ends->protocol;
     case CLAUSE_DEVICE:
-        return address_equal(clause->address, device_at(ends->device)->name);
+        return address_equal(clause->address, device_at(ends->device)->name) ||
+               address_equal(clause->address, device_at(ends->device)->first_name);
     default:
         return clause_has_port(clause, ends->protocol, ends->peer_port) &&
                (address_is_mapped(clause->address) || !address_is_mapped(ends->peer)) &&

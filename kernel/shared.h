@@ -122,7 +122,7 @@ enum device_flags {
 /* A hooked device, with the lines of its namespace. */
 struct device {
     __u64 netns;
-    __u64 name[2];
+    __u64 name[2], first_name[2]; /* now, and when it was hooked */
     __u32 ifindex;
     __u32 flags;
     __u32 tap;

@@ -18,7 +18,7 @@ static bool device_claim(Hook *hook, const Link *link, GError **error)
         if (device->ifindex)
             continue;
         *device = (struct device){.netns = hook->netns->cookie, .ifindex = (uint32_t)link->ifindex};
-        memcpy(device->name, link->name, sizeof device->name);
+        memcpy(device->first_name, link->name, sizeof device->first_name);
         hook->slot = network->last_device;
         return true;
     }
@@ -64,7 +64,9 @@ static bool hook_add_links(void *context, GError **error)
 
 bool hook_ensure(Hook *hook, const Link *link, GError **error)
 {
-    hook->network->shared->devices[hook->slot].flags = link->flags;
+    struct device *device = &hook->network->shared->devices[hook->slot];
+    device->flags = link->flags;
+    memcpy(device->name, link->name, sizeof device->name);
     if (!(hook->network->features & FEATURE_TCX))
         return filters_ensure(&hook->filters, link, hook->stubs, error);
 
