@@ -58,14 +58,17 @@ static __always_inline bool address_is_link_local(const __u64 address[2])
 /* A line keeps a packet's bytes, mark and priority. This is false where the kernel needs more than
  * that to deliver it: its connection's NAT state, its route, tunnel key or IPsec state. */
 __noinline int packet_is_divertible(struct __sk_buff *skb, const struct packet *packet,
-                                    bool rewritten)
+                                    __u32 flow_flags)
 {
     if (!packet)
         return false;
     if (device_at(packet->wire.device)->flags & DEVICE_LOOPBACK)
-        return !rewritten && !address_is_link_local(packet->wire.local) &&
+        return !(flow_flags & FLOW_REWRITTEN) && !address_is_link_local(packet->wire.local) &&
                !address_is_link_local(packet->wire.peer);
     if (packet->ingress) {
+        /* Only an answer to the same addresses shows that the bridge has not changed them. */
+        if ((device_at(packet->wire.device)->flags & DEVICE_REWRITES) && !(flow_flags & FLOW_SENT))
+            return false;
         struct bpf_xfrm_state state;
         return skb->pkt_type != PACKET_LOOPBACK &&
                !(has_ipsec && bpf_skb_get_xfrm_state(skb, 0, &state, sizeof state, 0) == 0);

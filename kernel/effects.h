@@ -247,7 +247,7 @@ __noinline int journey_start(struct __sk_buff *skb, struct scratch *scratch,
     scratch->route = (struct route){.device = packet->wire.device, .ingress = packet->ingress};
     scratch->now = bpf_ktime_get_ns();
     scratch->packets = wire_packets(skb);
-    scratch->divertible = packet_is_divertible(skb, packet, flow->flags & FLOW_REWRITTEN);
+    scratch->divertible = packet_is_divertible(skb, packet, flow->flags);
     scratch->cursor = 0;
     bpf_loop(MAX_RULES, admit_step, &walk, 0);
 

@@ -219,6 +219,10 @@ __noinline int flow_judge(struct __sk_buff *skb, __u64 cookie)
         scratch->owner.inodes[0] = queued_socket_id(
             flow->dialled.local_port, flow->dialled.peer_port, address_unmap(flow->dialled.peer));
 
+    if (!scratch->packet.ingress)
+        flow->flags |= FLOW_SENT;
+    else if (!packet_opens(&scratch->packet))
+        flow->flags |= scratch->earlier.flags & FLOW_SENT;
     if (flow_is_rewritten(scratch, loopback))
         flow->flags |= FLOW_REWRITTEN;
     if (traffic_is_vital(wire, loopback) || traffic_is_vital(&flow->dialled, loopback) ||
@@ -239,7 +243,7 @@ static __always_inline bool flow_is_current(const struct flow *flow, const struc
     if (flow->generation != generation)
         return false;
     if (!packet->ingress)
-        return cookie ? cookie == flow->cookie : !packet_opens(packet);
+        return cookie ? cookie == flow->cookie : (flow->flags & FLOW_SENT) && !packet_opens(packet);
     if (packet->wire.protocol == IPPROTO_TCP)
         return !packet_opens(packet);
     return flow->epoch == (__u16)epoch;

@@ -116,7 +116,8 @@ struct rule_set {
 enum device_flags {
     DEVICE_ETHERNET = 1 << 0,
     DEVICE_LOOPBACK = 1 << 1,
-    DEVICE_PORT = 1 << 2, /* of a bridge or bond, which sees the namespace's packets itself */
+    DEVICE_PORT = 1 << 2,     /* of a bridge or bond, which sees the namespace's packets itself */
+    DEVICE_REWRITES = 1 << 3, /* a bridge, which may apply NAT before its ingress hook */
 };
 
 /* A hooked device, with the lines of its namespace. */

@@ -26,6 +26,7 @@ enum flow_flags {
     FLOW_MATCHED = 1 << 0,
     FLOW_SPARED = 1 << 1,
     FLOW_REWRITTEN = 1 << 2, /* by NAT: the socket and the wire disagree */
+    FLOW_SENT = 1 << 3,      /* it has gone out with these very addresses */
 };
 
 /* What the rules came to for one flow on one device. */

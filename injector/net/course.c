@@ -156,10 +156,11 @@ void net_count(Fault *fault, FaultCounters *counters)
     if (counters->matched == 0)
         strike_explain_miss(strike, counters);
     if (spared)
-        note_add(counters, g_strdup_printf("%" PRIu64 " packets were spared, since diverting them "
-                                           "would break their flow: NAT to a local address, "
-                                           "link-local loopback, IPsec or a keyed tunnel",
-                                           spared));
+        note_add(counters,
+                 g_strdup_printf("%" PRIu64 " packets were spared, since diverting them "
+                                 "would break their flow: NAT to a local address or in a bridge, "
+                                 "link-local loopback, IPsec or a keyed tunnel",
+                                 spared));
     if (overflow)
         note_add(counters,
                  g_strdup_printf("%" PRIu64 " packets were lost because the %s was full", overflow,

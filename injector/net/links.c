@@ -8,6 +8,9 @@
 
 #include "kernel/shared.h"
 
+/* It is there, in every namespace, once br_netfilter is loaded. */
+#define BRIDGE_NETFILTER "/proc/sys/net/bridge"
+
 typedef struct nl_cache Cache;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cache, nl_cache_free)
 
@@ -49,6 +52,8 @@ static bool link_read(struct rtnl_link *source, Link *link)
     g_strlcpy(link->name, name, sizeof link->name);
     if (rtnl_link_get_master(source) && g_strcmp0(rtnl_link_get_slave_type(source), "vrf") != 0)
         link->flags |= DEVICE_PORT;
+    if (g_strcmp0(kind, "bridge") == 0 && g_file_test(BRIDGE_NETFILTER, G_FILE_TEST_IS_DIR))
+        link->flags |= DEVICE_REWRITES;
     return true;
 }
 
