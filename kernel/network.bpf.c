@@ -37,8 +37,12 @@ static __always_inline int hook_receive_back(struct __sk_buff *skb, const struct
     }
     if (stamp == (stamp_base(ingress) | STAMP_RETURNED))
         stamp_set(skb, ingress && packet_is_passing(skb, device, true) ? 0 : stamp_base(ingress));
-    /* The other programs on loopback's egress have seen an inbound packet already. */
-    return !ingress && (stamp & STAMP_INGRESS) ? TC_ACT_OK : TC_ACT_UNSPEC;
+    if (ingress || !(stamp & STAMP_INGRESS))
+        return TC_ACT_UNSPEC;
+    /* The other programs on loopback's egress have seen an inbound packet already. TC_ACT_OK makes
+     * the class its tc_index. */
+    skb->tc_classid = skb->tc_index;
+    return TC_ACT_OK;
 }
 
 static __always_inline int hook_classify(struct __sk_buff *skb, __u32 slot, bool ingress)
