@@ -6,8 +6,11 @@
 #include "common/protocol.h"
 #include "injector/net/sever.h"
 
-/* How long a line goes on carrying a stopped rule's flows, at most, while it empties. */
+/* How long a line goes on carrying a rule's flows past its lease, and at most once the rule has
+ * stopped. The second is no longer than a lease, in case the agent freezes before the line is
+ * empty. */
 #define DRAIN_GRACE (2 * SHAPE_LONGEST_DELAY)
+#define RELEASE_GRACE SECOND
 
 #define RAMP_STEP (20 * MILLISECOND)
 
@@ -113,9 +116,10 @@ void net_stop(Fault *fault)
 {
     Strike *strike = fault->state;
     struct rule *rule = strike->rule->shared;
-    uint64_t grace = strike_has_line(strike) ? (uint64_t)(clock_now() + DRAIN_GRACE) : 0;
+    Instant now = clock_now();
+    bool carries = strike_has_line(strike) && (Instant)rule->carry_until > now;
     shared_store(rule->strike_until, 0);
-    shared_store(rule->carry_until, MIN(rule->carry_until, grace));
+    shared_store(rule->carry_until, carries ? (uint64_t)(now + RELEASE_GRACE) : 0);
     strike_change(strike, (Wish){PHASE_STOPPED, strike_wish(strike).progress});
 }
 
