@@ -63,11 +63,13 @@ def test_reset_breaks_idle_connections_at_both_ends(box):
 
 def test_reset_breaks_busy_connections_at_both_ends(box):
     ground = Ground(box)
-    busy = sum(ground.each_direction(ground.transfer), [])
+    busy = [ground.transfer(path, 7001, way) for path in PATHS for way in WAYS]
     for transfer in busy:
         transfer.sender.setsockopt(socket.SOL_SOCKET, SO_MAX_PACING_RATE, 200_000)
+    # The agent loads its programs before the transfers compete with it.
+    box.standing_agent()
     thread = in_background(pump, busy)
-    run = Run(box, *in_each_direction("net.reset"))
+    run = Run(box, step("net.reset", 7001))
     thread.join(scaled(5))
     for transfer in busy:
         assert transfer.received > 0 and transfer.outcome() == BOTH_RESET

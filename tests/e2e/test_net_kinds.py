@@ -24,10 +24,10 @@ def strike_everywhere(box, kind, **keys):
     run = Run(box, *in_each_direction(kind, **keys))
     send(struck, COUNT, 0.001)
     send(spared, 30)
+    assert_delay(spared, 0)
     gather(struck, 0.2)
     results = run.stop()
     gather(struck, 0)
-    assert_delay(spared, 0)
     assert sum(result["matched"] for result in results) == COUNT * len(struck)
     return struck, sum(result["affected"] for result in results)
 

@@ -5,6 +5,7 @@ show up as delay. These are times of the real-time clock.
 """
 
 import contextlib
+import select
 import socket
 import struct
 import time
@@ -28,6 +29,15 @@ def datagram_socket(address: Address) -> socket.socket:
     sock.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, 64 << 20)
     sock.bind(address)
     return sock
+
+
+def let_kernel_catch_up() -> None:
+    """Waits for a datagram to pass through the processor's backlog, which drops what exceeds 1,000
+    packets. A slow machine may otherwise send faster than it delivers."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
+        sock.bind(("127.0.0.1", 0))
+        sock.sendto(b"", sock.getsockname())
+        select.select([sock], [], [], scaled(1))
 
 
 class Arrival(NamedTuple):
@@ -73,6 +83,7 @@ class Lane:
         data = b"".join(self.payload(len(self.sent) + index) for index in range(count))
         self.sent += [time.time()] * count
         self.sender.sendmsg([data], [(socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", self.size))])
+        let_kernel_catch_up()
 
     def collect(self) -> list[Arrival]:
         """All that has arrived so far. Damage fails the test, whatever the fault."""
@@ -106,9 +117,11 @@ class Lane:
 
 
 def send(lanes: Sequence[Lane], count: int, interval: float = 0) -> None:
-    for _ in range(count):
+    for turn in range(1, count + 1):
         for lane in lanes:
             lane.send()
+        if turn % max(2, 64 // len(lanes)) == 0:
+            let_kernel_catch_up()
         if interval:
             time.sleep(interval)
 
