@@ -1,6 +1,7 @@
 """Network namespaces inside a sandbox, and the links between them."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Iterator
 
 from tests.harness import linux
+
+INDEXES = itertools.count(10000, 1000)
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,9 @@ class Wire:
     def create(near: Netns, far: Netns, number: int) -> "Wire":
         wire = Wire(End(near, f"to-{far.name}", f"10.77.{number}.1", f"fd77:{number}::1"),
                     End(far, f"to-{near.name}", f"10.77.{number}.2", f"fd77:{number}::2"))
-        near.ip(f"link add {wire.near.device} type veth peer {wire.far.device} netns {far.name}")
+        # If both ends have the same index, the kernel takes up to a second to start IPv6 on them.
+        near.ip(f"link add {wire.near.device} index {next(INDEXES)} type veth "
+                f"peer {wire.far.device} netns {far.name}")
         wire.near.configure()
         wire.far.configure()
         return wire
