@@ -7,9 +7,6 @@
 
 #define TAP_CONTROL "/dev/net/tun"
 
-/* What all TAP lines together may hold. Packets beyond it are lost, and counted. */
-#define TAP_CAPACITY ((size_t)512 << 20)
-
 typedef struct Tap Tap;
 
 /* Borrows the namespace's socket. */
