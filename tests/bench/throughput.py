@@ -17,7 +17,10 @@ from tests.harness.sandbox import Sandbox
 from tests.harness.services import start_nginx
 from tests.harness.traffic import Address
 
-WINDOW = 64 << 20
+# Large windows, room for every connection at once, and no closed ones left over for the next turn.
+WINDOWS = f"4096 131072 {64 << 20}"
+SETTINGS = {"ipv4/tcp_rmem": WINDOWS, "ipv4/tcp_wmem": WINDOWS, "core/somaxconn": "16384",
+            "ipv4/tcp_max_syn_backlog": "16384", "ipv4/tcp_max_tw_buckets": "0"}
 Series = dict[str, list[float]]
 
 
@@ -27,8 +30,8 @@ def lay_out(box: Sandbox, port: int) -> Route:
     far = box.neighbour().far
     for netns in (box.host, far.netns):
         with netns.entered():
-            for name in ("tcp_rmem", "tcp_wmem"):
-                Path("/proc/sys/net/ipv4", name).write_text(f"4096 131072 {WINDOW}")
+            for name, value in SETTINGS.items():
+                Path("/proc/sys/net", name).write_text(value)
     # A cgroup without a process is no target.
     box.worker(CLIENT)
     return Route(far, Address(far.ipv4, port))
@@ -73,6 +76,10 @@ def requests(box: Sandbox, rounds: int) -> Iterator[Figure]:
     readings = compare(box, route, workloads.requests, everyone(), rounds)
     yield from listing("Requests, 1,000 connections", readings["rate"], "/s")
     yield from against(readings["rate"], {"no fault": 0.9, "Toxiproxy": 2.5})
+    # Each connection waits for its answer, so no delay line can carry more than this.
+    ceiling = 1000 / (route.delay_ms / 1000)
+    yield Figure(f"    against the {ceiling:,.0f} /s that the delay allows",
+                 [rate / ceiling for rate in readings["rate"]["Squall"]], "x")
     del readings["cpu"]["no fault"]
     yield from listing("CPU per request", readings["cpu"], "us")
     yield from against(readings["cpu"], {"Toxiproxy": 8}, less_is_better=True)
@@ -100,7 +107,7 @@ def accuracy(box: Sandbox, rounds: int) -> Iterator[Figure]:
 def memory(box: Sandbox, rounds: int) -> Iterator[Figure]:
     route = dataclasses.replace(lay_out(box, 5201), delay_ms=1000)
     excess = compare(box, route, workloads.memory, {"Squall": squall()}, min(rounds, 2))["excess"]
-    yield Figure("Peak memory beyond 48 MiB in flight", excess["Squall"], "MiB", at_most=16)
+    yield Figure("Peak memory beyond 49 MiB in flight", excess["Squall"], "MiB", at_most=16)
 
 
 def variations(box: Sandbox, rounds: int) -> Iterator[Figure]:

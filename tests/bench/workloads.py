@@ -13,6 +13,7 @@ from tests.harness.timing import eventually
 from tests.harness.traffic import Address, Connection
 
 SECONDS = 3
+HEADERS = 14 + 20 + 8
 Readings = dict[str, float]
 Workload = Callable[[Sandbox, Route, Way], Readings]
 
@@ -58,7 +59,7 @@ def memory(box: Sandbox, route: Route, way: Way) -> Readings:
     """A paced stream, so that the bytes in flight are known."""
     rate = 400e6
     iperf(box, route, way, "--udp", "--length", "1400", "--bitrate", str(int(rate)))
-    in_flight = rate / 8 * way.delay_ms / 1000 / 2**20
+    in_flight = rate / 8 * (1400 + HEADERS) / 1400 * way.delay_ms / 1000 / 2**20
     return {"excess": resident_mib(box.the("agent"), "VmHWM") - in_flight}
 
 

@@ -23,8 +23,8 @@ http {
     scgi_temp_path scgi;
     uwsgi_temp_path uwsgi;
     server {
-        listen 80 backlog=4096;
-        listen [::]:80 backlog=4096;
+        listen 80 backlog=16384;
+        listen [::]:80 backlog=16384;
         return 200 "ready\\n";
     }
 }
