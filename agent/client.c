@@ -39,7 +39,7 @@ static void client_disconnect(Client *client)
 
 static void serve_hello(Client *client, Request *request, const json_t *message)
 {
-    client->clients->visited = true;
+    client->clients->visited |= client->outlet->pid == getppid();
     client->greeted = message_integer(message, "protocol") == PROTOCOL_VERSION;
     if (!client->greeted) {
         request_fail(request, ERROR_REFUSED,

@@ -10,7 +10,7 @@ typedef struct {
     Site *site;
     GPtrArray *members; /* Client, until it has gone and its `open`, if any, is answered */
     bool recovering;    /* while set, only `hello` is served */
-    bool visited;       /* one has said `hello` */
+    bool visited;       /* the command that started the agent has said `hello` */
 } Clients;
 
 /* Takes ownership of `fd`, and closes it unless the peer is root or the agent's own user. */

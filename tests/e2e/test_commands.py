@@ -5,11 +5,13 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 from tests.e2e.scenes import (DELAY, SLOW, Scene, assert_gain, assert_silent, assert_times, fault,
                               lost, ping_times)
 from tests.harness.commands import flags
 from tests.harness.kernels import on_both
+from tests.harness.sandbox import listens
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled, span
 
@@ -136,6 +138,14 @@ def test_concurrent_runs_share_an_agent_and_end_apart(box, order):
     assert_gain(scene.link, delays[1 - order])
     runs[0].process.terminate()
     runs[0].verdict("aborted")
+
+
+def test_an_agent_waits_for_the_command_that_started_it(box):
+    agent = box.squall("agent", "--on-demand")
+    eventually("the agent to listen", lambda: listens(box.state / "agent.sock"))
+    box.squall("status").exits(0)
+    time.sleep(0.2)
+    assert agent.running
 
 
 def test_runs_that_start_together_all_pass(box):
