@@ -20,7 +20,6 @@ from tests.harness.timing import SCALE
 QEMU = "qemu-system-x86_64"
 HERE = Path(__file__).parent
 BOOT_MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
-SLOWDOWN = 2
 LOG_SHOWN = 8000
 
 KERNEL_OPTIONS = [
@@ -32,7 +31,8 @@ KERNEL_OPTIONS = [
     "tsc=reliable", "no_timer_check",
 ]
 COMPLAINT = re.compile(r"^\[[ \d.]+\] (WARNING: |.*\bBUG\b|Oops|Kernel panic|general protection"
-                       r"|unregister_netdevice: waiting|INFO: task .* blocked)", re.MULTILINE)
+                       r"|unregister_netdevice: waiting|INFO: task .* blocked|rcu: INFO)",
+                       re.MULTILINE)
 
 # The port can be open only once. The pause lets the kernel finish what it frees in the background.
 JOB = """
@@ -62,7 +62,7 @@ def obstacle() -> str | None:
 def job_script(command: Sequence[str]) -> str:
     variables = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/root", "LANG": "C.UTF-8",
                  "PYTHONPATH": ROOT, "PYTHONDONTWRITEBYTECODE": 1, "SQUALL_BUILD_DIR": BUILD,
-                 "SQUALL_TEST_GUEST": 1, "SQUALL_TEST_TIME_SCALE": SCALE * SLOWDOWN}
+                 "SQUALL_TEST_GUEST": 1, "SQUALL_TEST_TIME_SCALE": SCALE}
     words = [*(f"{name}={value}" for name, value in variables.items()), *command]
     return JOB.format(folder=shlex.quote(str(ROOT)), command=shlex.join(words))
 
@@ -90,10 +90,16 @@ def share(tag: str, folder: Path) -> list[str]:
                        "multidevs=remap"]
 
 
+def processor_options(count: int) -> list[str]:
+    """A lone processor's clock gains a nanosecond for each instruction, and real time only while it
+    idles. So to the guest, neither emulation nor a busy host makes it slow."""
+    return ["-smp", str(count)] if count > 1 else ["-icount", "shift=0"]
+
+
 def qemu_command(processors: int, initramfs: int, console: int) -> list[str]:
     """QEMU dies with the thread that starts it, however that ends."""
     return ["setpriv", "--pdeathsig", "KILL", QEMU, "-accel", "tcg", "-nic", "none", "-nodefaults",
-            "-display", "none", "-no-reboot", "-smp", str(processors), "-m", "2G",
+            "-display", "none", "-no-reboot", *processor_options(processors), "-m", "2G",
             "-kernel", str(image.kernel()), "-initrd", f"/dev/fd/{initramfs}",
             "-append", " ".join(KERNEL_OPTIONS), "-serial", f"file:/dev/fd/{console}",
             "-chardev", "stdio,id=job", "-device", "virtio-serial-pci",

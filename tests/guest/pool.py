@@ -19,9 +19,9 @@ from tests.harness.timing import scaled
 PREFIX = "guest/"
 SERVER = ["/usr/bin/python3", "-m", "tests.guest.server"]
 
-# In seconds. A test's own limit comes first, and explains more.
+# In real seconds. A test's own limit is on the guest's slower clock, and should come first.
 BOOT_LIMIT = 180
-JOB_LIMIT = testing.TIMEOUT * machine.SLOWDOWN + 90
+JOB_LIMIT = 3 * testing.TIMEOUT
 WHOLE_LIMIT = 3600
 
 # A guest that breaks is replaced, but not for ever.

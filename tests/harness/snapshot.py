@@ -5,7 +5,6 @@ import ctypes
 import json
 import os
 import re
-import stat
 import subprocess
 from pathlib import Path
 from typing import Iterable, Iterator
@@ -17,13 +16,27 @@ LINK_KEYS = ["ifindex", "ifname", "address", "mtu", "txqlen", "master", "xdp", "
              "gso_max_size", "gso_max_segs"]
 
 
-def sysctls() -> Iterator[str]:
-    for folder, _, names in os.walk("/proc/sys/net"):
-        for name in names:
-            with contextlib.suppress(OSError), open(f"{folder}/{name}", "rb", 0) as file:
-                # The first listener makes up the key for TCP Fast Open.
-                if os.fstat(file.fileno()).st_mode & stat.S_IWUSR and name != "tcp_fastopen_key":
-                    yield f"{folder}/{name} = {file.read(4096)!r}"
+def sysctls(folder: str = "/proc/sys/net") -> Iterator[str]:
+    """Those that can be both read and set. There are thousands, so each gets few calls."""
+    # A link of Squall's may go, and its folder with it.
+    with contextlib.suppress(FileNotFoundError):
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir():
+                yield from sysctls(entry.path)
+            # The first listener makes up the key for TCP Fast Open.
+            elif entry.name != "tcp_fastopen_key" and (value := read_setting(entry.path)):
+                yield f"{entry.path} = {value!r}"
+
+
+def read_setting(path: str) -> bytes | None:
+    try:
+        fd = os.open(path, os.O_RDWR)
+        try:
+            return os.read(fd, 4096)
+        finally:
+            os.close(fd)
+    except OSError:
+        return None
 
 
 def netns_facts(netns: Netns) -> Iterator[str]:
