@@ -13,14 +13,10 @@ from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
 from tests.harness.timing import pause, scaled, span
 from tests.harness.traffic import NUMBER, open_socket
-from tests.harness.witness import ACCEPT, Witness
+from tests.harness.witness import ACCEPT, Witness, has_tcx
 
 SIDES = ["egress", "ingress"]
 COUNT = 20
-
-
-def has_tcx(box):
-    return Witness(box.host, "lo", "ingress").add_tcx()
 
 
 class Mirror:
@@ -100,7 +96,7 @@ def test_a_u32_filter_at_the_first_priority(box):
     with box.fault("net.delay", cgroup="shop", **SLOW):
         assert_takes(scene.link, DELAY)
         # Without tcx nothing can stand in front of it, so it sees a packet return from its line.
-        assert_seen_once(scene, [], [mirror], times=1 if has_tcx(box) else 2)
+        assert_seen_once(scene, [], [mirror], times=1 if has_tcx(box.host) else 2)
     assert_seen_once(scene, [], [mirror])
 
 
@@ -108,7 +104,7 @@ def test_an_ingress_qdisc(box):
     scene = Scene(box)
     box.host.tc("qdisc add dev to-far ingress")
     witness = Witness(box.host, "to-far", "ingress").add_filter()
-    if has_tcx(box):
+    if has_tcx(box.host):
         with box.fault("net.delay", cgroup="shop", direction="both", **SLOW):
             assert_takes(scene.link, 2 * DELAY)
             assert_seen_once(scene, [witness])

@@ -1,14 +1,16 @@
 """Each network fault does what was asked, to the target alone."""
 
+import itertools
 import random
 import time
 
 from tests.e2e.scenes import (DELAY, PATHS, Scene, assert_gain, assert_silent, assert_times, lost,
                               ping_times)
-from tests.harness.kernels import guest_sample
+from tests.harness.kernels import IN_GUEST, guest_sample
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled, span
 from tests.harness.traffic import Address, EchoServer
+from tests.harness.witness import has_tcx
 
 
 @cases(path=PATHS)
@@ -78,13 +80,21 @@ def test_an_orderly_end_flushes_the_queue_in_order(box):
     assert [sample.arrival for sample in samples] == list(range(len(samples)))
 
 
-def test_a_bystander_loses_nothing_as_faults_start_and_end(box):
+@cases(device=["bare", "clsact"])
+def test_a_bystander_loses_nothing_as_faults_start_and_end(box, device):
+    """The exception is the moment in which a kernel without tcx adds or removes the qdisc."""
     scene = Scene(box)
-    stream = scene.bystander.stream(scene.address, 0.0002)
+    if device == "clsact":
+        scene.add_clsact()
+    moments = 0 if device == "clsact" or has_tcx(scene.wire.far.netns) else 2 * 5
+    stream = scene.bystander.stream(scene.address, 0.002 if IN_GUEST else 0.0002)
     for _ in range(5):
         with box.fault("net.partition", cgroup="shop"):
             pass
-    assert lost(stream.stop(linger=2)) == 0
+    stretches = itertools.groupby(stream.stop(linger=2), lambda sample: sample.round_trip is None)
+    outages = [list(samples) for silent, samples in stretches if silent]
+    lengths = [outage[-1].sent - outage[0].sent for outage in outages]
+    assert len(lengths) <= moments and max(lengths, default=0) < scaled(0.05)
 
 
 @cases(path=PATHS)

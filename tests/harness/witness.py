@@ -84,3 +84,7 @@ class Witness:
         libbpf("bpf_map_lookup_elem", self.record, key, value)
         libbpf("bpf_map_update_elem", self.record, key, bytes(12), ctypes.c_uint64(0))
         return Testimony(*struct.unpack("3I", value.raw))
+
+
+def has_tcx(netns: Netns) -> bool:
+    return Witness(netns, "lo", "ingress").add_tcx()
