@@ -126,6 +126,15 @@ int link_read_name(Netlink *netlink, int ifindex, char **name)
     return result;
 }
 
+bool link_is_up(Netlink *netlink, int ifindex)
+{
+    struct rtnl_link *link = NULL;
+    bool up = rtnl_link_get_kernel(netlink, ifindex, NULL, &link) >= 0 &&
+              (rtnl_link_get_flags(link) & IFF_UP);
+    rtnl_link_put(link);
+    return up;
+}
+
 uint64_t link_read_drops(Netlink *netlink, int ifindex)
 {
     struct rtnl_link *link = NULL;

@@ -28,5 +28,8 @@ int link_start_quietly(Netlink *netlink, int ifindex, unsigned queue_length);
 
 int link_read_name(Netlink *netlink, int ifindex, char **name);
 
+/* False too if it is gone. */
+bool link_is_up(Netlink *netlink, int ifindex);
+
 /* The packets that a device could not send, or 0 if it is gone. */
 uint64_t link_read_drops(Netlink *netlink, int ifindex);

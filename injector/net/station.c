@@ -94,6 +94,27 @@ static bool station_unhook_others(Station *station, GHashTable *present, GError 
     return removed;
 }
 
+static bool pair_is_up(const Site *site, const Veth *veth)
+{
+    return link_is_up(site->netlink, veth->ends[0]) && link_is_up(site->netlink, veth->ends[1]);
+}
+
+/* A packet that is sent to a dead line is lost, which would be another fault than was asked for. */
+static bool station_check_lines(const Station *station, GError **error)
+{
+    const Site *site = station->site;
+    bool up = !station_uses_tap(station) || link_is_up(site->netlink, tap_ifindex(site->tap));
+    if (1U << station->rule->shared->effect & EFFECTS_PER_WIRE_PACKET)
+        up = up && pair_is_up(site, &site->splitter);
+    for (int loopback = 0; loopback < 2; loopback++)
+        if (station->shapers[loopback])
+            up = up && pair_is_up(site, &station->shapers[loopback]->veth);
+    return up || raise_error(error, ERROR_REFUSED,
+                             "another program has removed or shut down one of Squall's devices in "
+                             "%s: make it ignore those named " LINE_PREFIX "*",
+                             site->netns->label);
+}
+
 bool station_follow(Station *station, bool *changed, GError **error)
 {
     Site *site = station->site;
@@ -102,6 +123,8 @@ bool station_follow(Station *station, bool *changed, GError **error)
     if (station->version == site->version)
         return true;
     station->version = site->version;
+    if (!station_check_lines(station, error))
+        return false;
 
     g_autoptr(GHashTable) present = g_hash_table_new(NULL, NULL);
     ARRAY_FOREACH (const Link, link, site->links) {

@@ -23,7 +23,8 @@ typedef struct {
 Station *station_new(Rule *rule, const Traffic *traffic, Netns *netns, const Shape *shape,
                      GError **error);
 
-/* Hooks the devices that have come, and lets go of those that have gone. Sets `*changed` if so. */
+/* Hooks the devices that have come, and lets go of those that have gone. Sets `*changed` if so.
+ * ERROR_REFUSED if one of its lines is gone or down. */
 bool station_follow(Station *station, bool *changed, GError **error);
 
 /* These may come from another thread, but not during any other call on the station. */

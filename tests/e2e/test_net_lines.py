@@ -6,6 +6,7 @@ wherever there is netem, as in the guest. Each run checks that its plan names th
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -177,3 +178,17 @@ def test_the_tap_line_holds_its_stated_size_and_reports_the_rest_as_lost(box):
     lost = 8500 - delivered
     assert result["details"]["overflow"] == lost
     assert result["notes"] == [f"{lost} packets were lost because the delay line was full"]
+
+
+@guest_sample("netem,down")
+@cases(fault={"netem": ("net.delay", {"delay": "20ms"}), "tap": ("net.delay", {"delay": "60ms"}),
+              "splitter": ("net.duplicate", {}), "tbf": ("net.rate", {"rate": "1MB/s"})},
+       harm={"deleted": "link del {}", "down": "link set {} down"})
+def test_a_line_that_someone_takes_away_ends_the_run(box, fault, harm):
+    """Else the fault would go on as a partition, and pass."""
+    ground = Ground(box)
+    lanes = [ground.lane("veth4", 7001)]
+    run = Run(box, step(fault[0], 7001, **fault[1]))
+    box.host.ip(harm.format(re.search(r"squall\w+", box.host.ip("link show"))[0]))
+    assert "one of Squall's devices" in run.command.verdict("aborted", 5)["reason"]
+    assert_delay(measure(lanes), 0)
