@@ -180,7 +180,12 @@ bool net_follow(Fault *fault, const Selection *selection, GError **error)
     shared_store(shared->epoch, (uint32_t)(clock_now() / FAULT_FOLLOW_INTERVAL));
     if (!selection_check_protection(selection, error) || !strike_catch_up(strike, selection, error))
         return false;
-    strike_count_drops(strike);
+
+    /* The kernel reports on all of a namespace's qdiscs or none, so an idle fault does not ask. */
+    uint64_t matched = shared_load(strike->rule->shared->matched);
+    if (matched != strike->matched)
+        strike_count_drops(strike);
+    strike->matched = matched;
     return strike_check_errands(strike, error);
 }
 

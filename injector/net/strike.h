@@ -23,6 +23,7 @@ typedef struct {
     Owners *owners;
     Hostnames *hostnames;
     bool watches[WATCHES];
+    uint64_t matched; /* when its lines' drops were last counted */
 
     /* The loop hands whatever may block to a thread of the fault's own, so that neither it nor a
      * busy worker can delay a change. */
