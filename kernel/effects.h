@@ -236,6 +236,19 @@ __noinline int journey_continue(struct __sk_buff *skb, struct scratch *scratch)
     return line_enter(skb, &scratch->ticket, device_at(scratch->route.device)->tap);
 }
 
+/* For a packet that could not be given a ticket after all. */
+static long spare_step(__u32 index, struct rule_walk *walk)
+{
+    (void)index;
+    __u32 slot = rule_walk_next(walk);
+    if (slot >= MAX_RULES)
+        return 1;
+    struct rule *rule = rule_at(slot);
+    if (walk->scratch->now < rule->strike_until)
+        count(&rule->spared, walk->scratch->packets);
+    return 0;
+}
+
 /* Stage 1, and as much of the rest as needs no line. */
 __noinline int journey_start(struct __sk_buff *skb, struct scratch *scratch,
                              const struct flow *flow)
@@ -259,6 +272,10 @@ __noinline int journey_start(struct __sk_buff *skb, struct scratch *scratch,
     if (effects & EFFECTS_THAT_STOP)
         return packet_reset(skb, packet);
     if (!effects || !route_open(skb)) {
+        walk.set = &scratch->route.rules;
+        scratch->cursor = 0;
+        if (effects)
+            bpf_loop(MAX_RULES, spare_step, &walk, 0);
         if (!packet->repeated)
             stamp_set(skb, stamp_base(packet->ingress));
         return TC_ACT_UNSPEC;

@@ -215,6 +215,24 @@ static void a_new_rule_in_an_old_slot_inherits_no_flow(void **state)
     assert_false(packet_is_struck(rig, INBOUND, packet_reverse(packet_to(FAR4))));
 }
 
+static void a_packet_whose_route_cannot_be_filed_is_counted_as_spared(void **state)
+{
+    Rig *rig = rig_take(state);
+    struct rule *rule = rig_add_rule(rig, "direction: out")->shared;
+    rule->effect = EFFECT_DELAY;
+    Frame frame = frame_build(packet_to(FAR4));
+    assert_int_equal(rig_run(rig, OUTBOUND, &frame), TC_ACT_REDIRECT);
+
+    int routes = bpf_map__fd(rig->network->bpf->maps.routes);
+    uint32_t number = 0;
+    assert_int_equal(bpf_map_get_next_key(routes, NULL, &number), 0);
+    assert_int_equal(bpf_map_update_elem(routes, &number, &(struct route){0}, BPF_EXIST), 0);
+    assert_false(packet_is_struck(rig, OUTBOUND, packet_to(FAR4)));
+    assert_int_equal(rule->matched, 2);
+    assert_int_equal(rule->affected, 1);
+    assert_int_equal(rule->spared, 1);
+}
+
 static void each_of_a_thousand_rules_takes_its_own_flow(void **state)
 {
     Rig *rig = rig_take(state);
@@ -259,6 +277,7 @@ int main(void)
         cmocka_unit_test(a_rule_lapses_at_its_deadline_unaided),
         cmocka_unit_test(a_stub_without_the_classifier_passes_all_but_a_lines_packets),
         cmocka_unit_test(a_new_rule_in_an_old_slot_inherits_no_flow),
+        cmocka_unit_test(a_packet_whose_route_cannot_be_filed_is_counted_as_spared),
         cmocka_unit_test(each_of_a_thousand_rules_takes_its_own_flow),
         cmocka_unit_test(the_most_rules_can_share_a_flow_and_one_more_is_refused),
     };
