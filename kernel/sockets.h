@@ -114,10 +114,14 @@ static __always_inline int connect_judge(struct bpf_sock_addr *call, bool ipv4)
     if (owner && owner->spared)
         return CALL_ALLOWED;
     struct attempt attempt = {
-        .ends = {.peer_port = bpf_ntohs((__u16)call->user_port), .protocol = (__u16)call->protocol},
+        .ends = {.local_port = (__u16)call->sk->src_port,
+                 .peer_port = bpf_ntohs((__u16)call->user_port),
+                 .protocol = (__u16)call->protocol},
         .netns = bpf_get_netns_cookie(call),
         .now = bpf_ktime_get_ns(),
     };
+    if (traffic_is_vital(&attempt.ends, false))
+        return CALL_ALLOWED;
     call_read_address(call, ipv4, attempt.ends.peer);
     struct attempt_walk walk = {&attempt, owner};
     bpf_loop(rule_limit, refuse_step, &walk, 0);

@@ -203,3 +203,17 @@ def test_refuse_by_chance(box):
         assert set(outcomes) == {name, "connected"}
         assert_share(outcomes.count(name), 120, 0.5)
     run.stop()
+
+
+def connect_from(port, address):
+    Connection(address, "udp", port).sock.close()
+
+
+def test_refuse_lets_a_dhcp_client_connect_to_renew_its_lease(box):
+    ground = Ground(box)
+    run = Run(box, step("net.refuse", protocol="udp"))
+    for path, client, server in (("veth4", 68, 67), ("veth6", 546, 547)):
+        address = Address(ground.paths[path][1], server)
+        ground.shop.call(connect_from, client, address)
+        assert ground.shop.call(connect_datagrams, address) == "ECONNREFUSED"
+    run.stop()
