@@ -7,7 +7,9 @@ import time
 from tests.e2e.lanes import Ground, Run, assert_whole, overtaken, run_lengths, speed, step
 from tests.harness.datagrams import gather, streaming
 from tests.harness.kernels import host_only
+from tests.harness.testing import cases
 from tests.harness.timing import SCALE, eventually, scaled, span
+from tests.harness.traffic import dial
 from tests.harness.transfers import pump
 
 LENGTH = 2
@@ -124,3 +126,30 @@ def test_a_pulse_strikes_and_rests_in_turn(box):
             hits = [prompt[number] != 1 for start in (0, 0.5, 1, 1.5) for number in
                     numbers_in(run, index, lane, [(start + edge) / LENGTH for edge in window])]
             assert abs(statistics.fmean(hits) - share) < 0.3
+
+
+def dial_for(address, seconds):
+    """When each attempt began, and how it ended."""
+    attempts, end = [], time.time() + seconds
+    while (now := time.time()) < end:
+        attempts.append((now, dial(address)))
+        time.sleep(seconds / 120)  # the listener accepts none, and its queue holds 128
+    return attempts
+
+
+@host_only
+@cases(error=["ECONNREFUSED", "EACCES"])
+def test_a_refusal_ramps_and_pulses(box, error):
+    ground = Ground(box)
+    address = ground.server("veth4", 7001)
+    run = Run(box, step("net.refuse", 7001, LENGTH, errno=error, chance="0%..100%",
+                        pulse={"active": span(0.8), "idle": span(0.6)}))
+    attempts = ground.shop.call(dial_for, address, scaled(LENGTH))
+    run.finish()
+
+    def share(start, end):
+        return statistics.fmean(outcome == error for moment, outcome in attempts
+                                if start < run.progress(0, moment) < end)
+
+    assert share(0, 0.25) + 0.2 < share(0.75, 0.97)
+    assert share(0.5, 0.65) == 0
