@@ -28,7 +28,8 @@ const Param traffic_params[] = {
      "only this share of connections, always the same ones", .flags = PARAM_RAMP | PARAM_QUIET,
      .fallback = "100%"},
     {"direction", &param_choice, offsetof(Traffic, direction),
-     "what the target sends, receives, or both (default: out; both for a partition or a reset)",
+     "what the target sends, receives, or both (default: out; both for a partition, and always "
+     "for a reset)",
      .choices = directions},
     {0},
 };
