@@ -7,7 +7,8 @@
 
 #include "common/protocol.h"
 
-#define LOCK_PATIENCE (5 * SECOND)
+/* A warden needs about a tenth of a second for each veth pair that it removes. */
+#define LOCK_PATIENCE (25 * SECOND)
 #define RETRY_MICROSECONDS 1000
 
 /* The lock file's first byte says what sort of agent took it last. */
