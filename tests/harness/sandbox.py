@@ -58,8 +58,9 @@ class Sandbox(Desk):
 
     def spawn(self, command: Sequence[str | Path], cgroup: str = "", netns: Netns | None = None,
               **options: Any) -> "subprocess.Popen[str]":
+        options.setdefault("stdin", subprocess.DEVNULL)
         return subprocess.Popen(command, preexec_fn=lambda: self.settle(cgroup, netns), text=True,
-                                start_new_session=True, **({"stdin": subprocess.DEVNULL} | options))
+                                start_new_session=True, **options)
 
     def output(self, command: Sequence[str], cgroup: str = "", netns: Netns | None = None) -> str:
         return self.spawn(command, cgroup, netns, stdout=subprocess.PIPE).communicate()[0]
