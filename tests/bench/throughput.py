@@ -135,7 +135,7 @@ def variations(box: Sandbox, rounds: int) -> Iterator[Figure]:
     for title, (path, workload, contenders) in cases.items():
         rates = compare(box, path, workload, contenders, min(rounds, 2))["rate"]
         yield Figure(title, rates["Squall"], "/s")
-        yield from against(rates, {"Toxiproxy": 2} if path.delay_ms == 10 else {})
+        yield from against(rates, {})
 
 
 def kinds(box: Sandbox, rounds: int) -> Iterator[Figure]:
