@@ -18,16 +18,24 @@
 /* A frame above this keeps the buffer that it was read into. A smaller one is copied out. */
 #define LARGE_FRAME (LARGEST_FRAME * 3 / 4)
 
-/* How many frames are read or written before the other side has a turn. */
+/* How much is read or written before the other side has a turn, by frame_weight. Large frames take
+ * short turns, so that one is read into a buffer that is still in the cache from the last write. */
 #define BATCH 64
+#define BYTES_PER_WEIGHT 4096
 
 /* A sleep ends late by about this much, so a lightly loaded thread wakes early and spins. */
 #define WAKE_MARGIN (100 * MICROSECOND)
 
-/* With this many frames in a window, the thread works in rounds, and not frame by frame. */
+/* With this much weight in a window, the thread works in rounds, and not frame by frame. */
 #define BUSY_WINDOW (10 * MILLISECOND)
-#define BUSY_FRAMES 20
+#define BUSY_WEIGHT 20
 #define BUSY_ROUND (100 * MICROSECOND)
+
+/* With this much, which is 6 Gbit/s, waking that often slows the traffic's own processes. A round
+ * then lasts a small part of the shortest delay. */
+#define HEAVY_WEIGHT 2000
+#define HEAVY_ROUND (500 * MICROSECOND)
+#define ROUNDS_PER_DELAY 16
 
 struct Pump {
     Network *network;
@@ -37,8 +45,9 @@ struct Pump {
     GHashTable *routes;          /* the holders of each route, as far as they have been needed */
     Instant released[MAX_RULES]; /* when each slot's rule last let its frames go */
     Instant window_start;
-    unsigned window_frames;
-    bool busy;
+    size_t window_weight;
+    Duration window_hold; /* the shortest of its frames */
+    Duration round;       /* 0 while the thread works frame by frame */
 };
 
 typedef struct {
@@ -87,6 +96,11 @@ static size_t frame_cost(size_t length)
     return sizeof(Frame) + (length > LARGE_FRAME ? LARGEST_FRAME : length);
 }
 
+static unsigned frame_weight(size_t length)
+{
+    return 1 + (unsigned)(length / BYTES_PER_WEIGHT);
+}
+
 static bool pump_reserve(Pump *pump, size_t length, uint32_t route)
 {
     atomic_size_t *held = &pump->network->tap_bytes;
@@ -99,18 +113,18 @@ static bool pump_reserve(Pump *pump, size_t length, uint32_t route)
     return false;
 }
 
-/* False if the device has nothing more. */
-static bool pump_take(Pump *pump, Instant now)
+/* Returns the frame's weight, or 0 if the device has nothing more. */
+static unsigned pump_take(Pump *pump, Instant now)
 {
     if (!pump->spare)
         pump->spare = g_malloc(sizeof(Frame) + LARGEST_FRAME);
     ssize_t length = read(pump->device, pump->spare->bytes, LARGEST_FRAME);
     if (length < (ssize_t)(sizeof(struct virtio_net_hdr) + ETH_HLEN))
-        return false;
+        return 0;
     struct ticket ticket;
     memcpy(&ticket, pump->spare->bytes + sizeof(struct virtio_net_hdr), sizeof ticket);
     if (!pump_reserve(pump, (size_t)length, ticket.route))
-        return true;
+        return frame_weight((size_t)length);
 
     Frame *frame = (size_t)length > LARGE_FRAME
                        ? g_steal_pointer(&pump->spare)
@@ -118,32 +132,34 @@ static bool pump_take(Pump *pump, Instant now)
     int64_t microseconds = now / MICROSECOND;
     frame->due = (microseconds + (int32_t)(ticket.due - (uint32_t)microseconds) + 1) * MICROSECOND;
     frame->arrived = now;
+    pump->window_hold = MIN(pump->window_hold, frame->due - now);
     frame->route = ticket.route;
     frame->flow = ticket.flow;
     frame->length = (uint32_t)length;
     queue_push(pump->queue, frame);
-    return true;
+    return frame_weight((size_t)length);
 }
 
-/* False if nothing is due. */
-static bool pump_give(Pump *pump, Instant now)
+/* Returns the frame's weight, or 0 if nothing is due. */
+static unsigned pump_give(Pump *pump, Instant now)
 {
     Frame *frame = queue_pop(pump->queue, now);
     if (!frame)
-        return false;
+        return 0;
     /* The device counts a frame that it refuses. */
     G_GNUC_UNUSED ssize_t written = write(pump->device, frame->bytes, frame->length);
     atomic_fetch_sub(&pump->network->tap_bytes, frame_cost(frame->length));
+    unsigned weight = frame_weight(frame->length);
     g_free(frame);
-    return true;
+    return weight;
 }
 
-static unsigned pump_repeat(Pump *pump, bool (*step)(Pump *, Instant), Instant now, unsigned limit)
+static size_t pump_repeat(Pump *pump, unsigned (*step)(Pump *, Instant), Instant now, size_t limit)
 {
-    unsigned count = 0;
-    while (count < limit && step(pump, now))
-        count++;
-    return count;
+    size_t total = 0;
+    for (unsigned weight; total < limit && (weight = step(pump, now));)
+        total += weight;
+    return total;
 }
 
 static Duration rule_delay_at(const struct network_bpf__bss *shared, const struct rule *rule,
@@ -182,12 +198,15 @@ static Instant frame_release(void *context, Frame *frame)
 static void pump_catch_up(Pump *pump)
 {
     for (int round = 0; round < BATCH && pump_repeat(pump, pump_take, clock_now(), BATCH); round++)
-        pump_repeat(pump, pump_give, clock_now() + MICROSECOND, UINT_MAX);
+        pump_repeat(pump, pump_give, clock_now() + MICROSECOND, SIZE_MAX);
 }
 
 static void pump_take_all(Pump *pump)
 {
-    pump_repeat(pump, pump_take, clock_now(), RING_PACKETS);
+    Instant now = clock_now();
+    for (int count = 0; count < RING_PACKETS; count++)
+        if (!pump_take(pump, now))
+            break;
 }
 
 void pump_release(Pump *pump, unsigned slot)
@@ -197,13 +216,13 @@ void pump_release(Pump *pump, unsigned slot)
     g_hash_table_remove_all(pump->routes);
     queue_revise(pump->queue, frame_release, &release);
     pump->released[slot] = release.now;
-    pump_repeat(pump, pump_give, release.now, UINT_MAX);
+    pump_repeat(pump, pump_give, release.now, SIZE_MAX);
 }
 
 void pump_dismiss(Pump *pump, unsigned slot)
 {
     pump_take_all(pump);
-    pump_repeat(pump, pump_give, clock_now(), UINT_MAX);
+    pump_repeat(pump, pump_give, clock_now(), SIZE_MAX);
     pump_catch_up(pump);
     shared_store(pump->network->shared->rules[slot].carry_until, 0);
     pump_catch_up(pump);
@@ -212,29 +231,33 @@ void pump_dismiss(Pump *pump, unsigned slot)
 void pump_flush(Pump *pump)
 {
     pump_take_all(pump);
-    pump_repeat(pump, pump_give, NEVER, UINT_MAX);
+    pump_repeat(pump, pump_give, NEVER, SIZE_MAX);
 }
 
-static void pump_note_load(Pump *pump, Instant now, unsigned frames)
+static void pump_note_load(Pump *pump, Instant now, size_t weight)
 {
-    pump->window_frames += frames;
+    pump->window_weight += weight;
     if (now - pump->window_start < BUSY_WINDOW)
         return;
-    pump->busy = pump->window_frames * BUSY_WINDOW >= BUSY_FRAMES * (now - pump->window_start);
+    Duration load = (Duration)pump->window_weight * BUSY_WINDOW / (now - pump->window_start);
+    pump->round = load >= BUSY_WEIGHT ? BUSY_ROUND : 0;
+    if (load >= HEAVY_WEIGHT)
+        pump->round = CLAMP(pump->window_hold / ROUNDS_PER_DELAY, BUSY_ROUND, HEAVY_ROUND);
+    pump->window_hold = NEVER;
     pump->window_start = now;
-    pump->window_frames = 0;
+    pump->window_weight = 0;
 }
 
 /* True if `wake` can be read. */
 static bool pump_sleep(Pump *pump, int wake, bool behind)
 {
     Instant due = queue_next(pump->queue);
-    Duration wait = pump->busy ? BUSY_ROUND : due - WAKE_MARGIN - clock_now();
+    Duration wait = pump->round ? pump->round : due - WAKE_MARGIN - clock_now();
     if (behind || wait < 0)
         wait = 0;
     struct timespec timeout = {wait / SECOND, wait % SECOND};
     struct pollfd sources[] = {{wake, POLLIN, 0}, {pump->device, POLLIN, 0}};
-    ppoll(sources, pump->busy ? 1 : 2, &timeout, NULL);
+    ppoll(sources, pump->round ? 1 : 2, &timeout, NULL);
     /* Someone has deleted the device, and polling it would never block. */
     if (sources[1].revents & POLLERR)
         poll(sources, 1, -1);
@@ -246,9 +269,9 @@ void pump_run(Pump *pump, int wake)
     bool behind = false;
     do {
         Instant now = clock_now();
-        unsigned given = pump_repeat(pump, pump_give, now, BATCH);
-        unsigned taken = pump_repeat(pump, pump_take, now, BATCH);
+        size_t given = pump_repeat(pump, pump_give, now, BATCH);
+        size_t taken = pump_repeat(pump, pump_take, now, BATCH);
         pump_note_load(pump, now, taken);
-        behind = given == BATCH || taken == BATCH;
+        behind = given >= BATCH || taken >= BATCH;
     } while (!pump_sleep(pump, wake, behind));
 }
