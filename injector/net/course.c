@@ -77,6 +77,17 @@ static bool strike_has_line(const Strike *strike)
     return 1U << strike->design.draft.effect & (EFFECTS_ON_TAP | 1U << EFFECT_SHAPE);
 }
 
+/* The TAP line reads its strength from the rule, so it needs an errand only to let packets go. */
+static bool strike_needs_errand(const Strike *strike, Wish before, Wish wish)
+{
+    bool turns = wish.phase != before.phase;
+    if (strike_severs(strike))
+        return turns;
+    if (strike->design.line != SHAPE_NONE)
+        return turns || strike->design.ramps;
+    return strike_has_line(strike) && turns && wish.phase != PHASE_STRIKING;
+}
+
 static void strike_change(Strike *strike, Wish wish)
 {
     g_mutex_lock(&strike->lock);
@@ -84,12 +95,7 @@ static void strike_change(Strike *strike, Wish wish)
     strike->wish = wish;
     g_mutex_unlock(&strike->lock);
 
-    bool turns = wish.phase != before.phase;
-    bool wanted = strike_severs(strike) ? turns
-                  : strike->design.line != SHAPE_NONE
-                      ? turns || strike->design.ramps
-                      : strike_has_line(strike) && turns && wish.phase != PHASE_STRIKING;
-    if (wanted && !g_thread_pool_unprocessed(strike->errands))
+    if (strike_needs_errand(strike, before, wish) && !g_thread_pool_unprocessed(strike->errands))
         g_thread_pool_push(strike->errands, strike, NULL);
 }
 

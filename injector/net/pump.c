@@ -23,6 +23,9 @@
 #define BATCH 64
 #define BYTES_PER_WEIGHT 4096
 
+/* Under a flood the device is never empty, so catching up gives in after this many turns. */
+#define CATCH_UP_TURNS 64
+
 /* A sleep ends late by about this much, so a lightly loaded thread wakes early and spins. */
 #define WAKE_MARGIN (100 * MICROSECOND)
 
@@ -197,7 +200,8 @@ static Instant frame_release(void *context, Frame *frame)
 /* A ticket's time is rounded up. */
 static void pump_catch_up(Pump *pump)
 {
-    for (int round = 0; round < BATCH && pump_repeat(pump, pump_take, clock_now(), BATCH); round++)
+    for (int round = 0; round < CATCH_UP_TURNS && pump_repeat(pump, pump_take, clock_now(), BATCH);
+         round++)
         pump_repeat(pump, pump_give, clock_now() + MICROSECOND, SIZE_MAX);
 }
 
