@@ -17,8 +17,10 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson yaml-0.1 libevent_core)
 pkg_check_modules(KERNEL REQUIRED IMPORTED_TARGET libbpf>=1.0 libnl-route-3.0 libevent_extra)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(INTERCEPT REQUIRED IMPORTED_TARGET libnghttp2 openssl>=3)
 
 include(cmake/bpf.cmake)
+include(cmake/llhttp.cmake)
 
 # Each top folder is one library, which links only what it may use.
 function(squall_part name)
@@ -30,7 +32,7 @@ endfunction()
 
 squall_part(common PkgConfig::BASE m)
 squall_part(probes common PkgConfig::CURL)
-squall_part(injector common skeletons PkgConfig::KERNEL)
+squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT)
 squall_part(agent injector)
 squall_part(controller probes injector)
 squall_part(cli controller agent)

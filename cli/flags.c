@@ -92,7 +92,7 @@ static bool flag_store(const Flag *flag, const char *text, GError **error)
 
     Node *home = flag_home(flag);
     const char *key = flag->param->name;
-    if (flag->param->flags & PARAM_LIST) {
+    if (flag->param->flags & (PARAM_LIST | PARAM_REPEATED)) {
         if (!node_get(home, key))
             node_set(home, key, node_new_list());
         node_append(node_get(home, key), node_new_scalar(text));

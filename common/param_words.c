@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "common/params.h"
+#include "common/path.h"
 #include "common/suggest.h"
 
 static bool any_text_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
@@ -37,6 +38,16 @@ static void text_clear(const Param *param G_GNUC_UNUSED, void *value)
 
 const ParamType param_text = {"TEXT", sizeof(char *), text_parse, text_format, text_clear};
 const ParamType param_any_text = {"TEXT", sizeof(char *), any_text_parse, text_format, text_clear};
+
+static bool path_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
+                       GError **error)
+{
+    const char *word = word_of(node, error);
+    *(char **)value = word ? g_strdup(path_absolute(word)) : NULL;
+    return word != NULL;
+}
+
+const ParamType param_path = {"PATH", sizeof(char *), path_parse, text_format, text_clear};
 
 /* The index of `word` in `names`, whatever its case, or -1. */
 static int word_find(const char *word, const char *const *names)

@@ -1,5 +1,6 @@
 #include "common/params.h"
 
+#include "common/path.h"
 #include "common/protocol.h"
 #include "common/suggest.h"
 #include "common/text.h"
@@ -156,6 +157,20 @@ void params_clear(const Param *table, void *object)
     g_autoptr(GArray) fields = fields_of(table);
     ARRAY_FOREACH (Field, field, fields)
         clear_value(field->param, (char *)object + field->offset);
+}
+
+json_t *param_to_json(const Param *param, const Node *node)
+{
+    if (param->type == &param_path && node->kind == NODE_SCALAR)
+        return json_text(path_absolute(node->text));
+    if (param->type != &param_struct)
+        return node_to_json(node);
+    json_t *map = json_object();
+    g_autoptr(GPtrArray) rows = params_list(param->table);
+    PTR_ARRAY_FOREACH (const Param, row, rows)
+        if (node_get(node, row->name))
+            json_object_set_new(map, row->name, param_to_json(row, node_get(node, row->name)));
+    return map;
 }
 
 static bool is_zero(const char *bytes, size_t size)

@@ -22,6 +22,7 @@ typedef enum {
     PARAM_RAMP = 1 << 2,     /* a number that may be `FROM..TO`; the field is a Ramp */
     PARAM_POSITIVE = 1 << 3, /* a number that may not be zero */
     PARAM_QUIET = 1 << 4,    /* its fallback goes without saying, and is not echoed */
+    PARAM_REPEATED = 1 << 5, /* its type reads a list itself, so its flag may be repeated */
 } ParamFlags;
 
 /* A table is an array of these that ends with a zeroed row. */
@@ -50,6 +51,7 @@ static inline double ramp_at(Ramp ramp, double progress)
 /* Each comment gives the type of the field. No number may be negative. */
 extern const ParamType param_text;      /* char *, not empty */
 extern const ParamType param_any_text;  /* char *, possibly empty */
+extern const ParamType param_path;      /* char *: absolute, from the working directory */
 extern const ParamType param_flag;      /* bool */
 extern const ParamType param_integer;   /* int64_t */
 extern const ParamType param_duration;  /* Duration */
@@ -64,6 +66,12 @@ extern const ParamType param_signal;    /* int, from KILL, SIGKILL or 9 */
 extern const ParamType param_node;      /* Node *: a copy, for the owner to read */
 extern const ParamType param_struct;    /* a nested map, loaded in place by `table`; not a list */
 extern const ParamType param_include;   /* the keys of `table`, beside these; needs no name */
+
+/* The row that brings another table's keys in, for an object that begins as that table's does. */
+#define PARAM_INCLUDE(other)                                                                       \
+    {                                                                                              \
+        .type = &param_include, .table = (other)                                                   \
+    }
 
 /* How the loader reads a row with PARAM_RAMP, whose own type gives the unit. */
 extern const ParamType param_ramp;
@@ -84,6 +92,9 @@ void params_clear(const Param *table, void *object);
 
 /* The rows of a table, with those of its includes in their place: const Param. */
 GPtrArray *params_list(const Param *table);
+
+/* A value as written, for another process to load: so its paths are made absolute. */
+json_t *param_to_json(const Param *param, const Node *node);
 
 /* A JSON object that maps each key that has a value to its text, as understood. */
 json_t *params_describe(const Param *table, const void *object);

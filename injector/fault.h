@@ -5,10 +5,12 @@
 #include "injector/targets/selection.h"
 
 typedef struct Network Network;
+typedef struct Interceptor Interceptor;
 
 struct Injector {
     Journal *journal;
-    Network *network; /* NULL until a network fault needs it */
+    Network *network;         /* NULL until a network fault needs it */
+    Interceptor *interceptor; /* NULL unless a protocol fault is prepared */
 };
 
 /* The part of a fault's life that is the same for every kind. */
@@ -28,6 +30,12 @@ typedef struct {
     json_t *details; /* an object, for the kind's own figures */
     json_t *notes;   /* an array of sentences: what was spared or lost, why nothing was struck */
 } FaultCounters;
+
+void counters_detail(FaultCounters *counters, const char *name, uint64_t number);
+void counters_note(FaultCounters *counters, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Adds a sentence to a plan's notes. */
+void plan_note(json_t *plan, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* How hard a fault strikes at one moment. */
 typedef struct {

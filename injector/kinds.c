@@ -6,17 +6,11 @@
 #define PULSE_MINIMUM (10 * MILLISECOND)
 
 const FaultKind *const fault_kinds[] = {
-    &net_delay_kind,
-    &net_loss_kind,
-    &net_corrupt_kind,
-    &net_duplicate_kind,
-    &net_reorder_kind,
-    &net_rate_kind,
-    &net_partition_kind,
-    &net_refuse_kind,
-    &net_reset_kind,
-    &process_kill_kind,
-    NULL,
+    &net_delay_kind,   &net_loss_kind,        &net_corrupt_kind,    &net_duplicate_kind,
+    &net_reorder_kind, &net_rate_kind,        &net_partition_kind,  &net_refuse_kind,
+    &net_reset_kind,   &dns_error_kind,       &dns_delay_kind,      &http_error_kind,
+    &http_delay_kind,  &http_lose_kind,       &http_duplicate_kind, &grpc_error_kind,
+    &grpc_delay_kind,  &tls_certificate_kind, &process_kill_kind,   NULL,
 };
 
 static bool kind_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
@@ -111,7 +105,7 @@ static void keys_copy(json_t *json, const Node *step, const Param *table)
     PTR_ARRAY_FOREACH (const Param, row, rows) {
         const Node *value = node_get(step, row->name);
         if (value)
-            json_object_set_new(json, row->name, node_to_json(value));
+            json_object_set_new(json, row->name, param_to_json(row, value));
     }
 }
 
@@ -126,7 +120,7 @@ FaultSpec *fault_spec_load(const Node *step, const Binding *others, GError **err
     if (!kind_parse(NULL, name, (void *)&kind, error))
         return NULL;
 
-    g_autoptr(FaultSpec) spec = g_new0(FaultSpec, 1);
+    g_autoptr(FaultSpec) spec = g_atomic_rc_box_new0(FaultSpec);
     spec->kind = kind;
     spec->settings = g_malloc0(MAX(kind->settings_size, 1));
     Binding bindings[3] = {{fault_spec_params, spec}, {kind->params, spec->settings}};
@@ -143,16 +137,27 @@ FaultSpec *fault_spec_load(const Node *step, const Binding *others, GError **err
     return g_steal_pointer(&spec);
 }
 
-void fault_spec_free(FaultSpec *spec)
+FaultSpec *fault_spec_ref(FaultSpec *spec)
 {
-    if (!spec)
-        return;
-    if (spec->kind && spec->settings)
+    return g_atomic_rc_box_acquire(spec);
+}
+
+static void spec_clear(void *untyped)
+{
+    FaultSpec *spec = untyped;
+    if (spec->kind && spec->kind->clear)
+        spec->kind->clear(spec->settings);
+    if (spec->kind)
         params_clear(spec->kind->params, spec->settings);
     params_clear(fault_spec_params, spec);
     g_free(spec->settings);
     json_decref(spec->json);
-    g_free(spec);
+}
+
+void fault_spec_free(FaultSpec *spec)
+{
+    if (spec)
+        g_atomic_rc_box_release_full(spec, spec_clear);
 }
 
 char *fault_spec_describe(const FaultSpec *spec)

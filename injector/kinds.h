@@ -16,6 +16,9 @@ typedef struct {
     /* Optional: checks what no single row can. `step` is the map, for positions. */
     bool (*validate)(void *settings, const Node *step, GError **error);
 
+    /* Optional: frees what `validate` made. */
+    void (*clear)(void *settings);
+
     const FaultMethods *methods;
 } FaultKind;
 
@@ -48,6 +51,9 @@ bool policy_check_kinds(const Policy *policy, GError **error);
 /* Loads a map that has a `fault` key. `others`, if not NULL, takes the caller's keys in that map.
  */
 FaultSpec *fault_spec_load(const Node *step, const Binding *others, GError **error);
+
+/* A spec is counted by reference, and lasts until each holder has freed it. */
+FaultSpec *fault_spec_ref(FaultSpec *spec);
 void fault_spec_free(FaultSpec *spec);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FaultSpec, fault_spec_free)
 

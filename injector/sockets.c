@@ -33,3 +33,26 @@ bool sockets_visit(Netlink *netlink, SocketFilter filter, FoundSocketVisitor vis
     return netlink_check(result, error,
                          "cannot list sockets (is the module tcp_diag or udp_diag missing?)");
 }
+
+static Terminal terminal_read(int family, const uint32_t address[4], in_port_t port)
+{
+    Terminal end = {.address.s6_addr32 = {0, 0, htonl(UINT16_MAX), address[0]}, .port = port};
+    if (family == AF_INET6)
+        memcpy(&end.address, address, sizeof end.address);
+    return end;
+}
+
+Terminal socket_local(const struct inet_diag_msg *found)
+{
+    return terminal_read(found->idiag_family, found->id.idiag_src, found->id.idiag_sport);
+}
+
+Terminal socket_peer(const struct inet_diag_msg *found)
+{
+    return terminal_read(found->idiag_family, found->id.idiag_dst, found->id.idiag_dport);
+}
+
+uint64_t socket_cookie(const struct inet_diag_msg *found)
+{
+    return (uint64_t)found->id.idiag_cookie[1] << 32 | found->id.idiag_cookie[0];
+}

@@ -6,6 +6,7 @@
 
 #include <linux/inet_diag.h>
 
+#include "injector/net/segment.h"
 #include "injector/netlink.h"
 
 typedef struct {
@@ -18,3 +19,9 @@ typedef struct {
 typedef void (*FoundSocketVisitor)(void *context, const struct inet_diag_msg *found);
 bool sockets_visit(Netlink *netlink, SocketFilter filter, FoundSocketVisitor visit, void *context,
                    GError **error);
+
+Terminal socket_local(const struct inet_diag_msg *found);
+Terminal socket_peer(const struct inet_diag_msg *found);
+
+/* Never given to another socket, unlike the inode. */
+uint64_t socket_cookie(const struct inet_diag_msg *found);

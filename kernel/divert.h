@@ -50,11 +50,6 @@ __noinline int route_return(struct __sk_buff *skb, const struct route *route)
     return (int)bpf_redirect(device->ifindex, route->ingress ? BPF_F_INGRESS : 0);
 }
 
-static __always_inline bool address_is_link_local(const __u64 address[2])
-{
-    return bpf_be64_to_cpu(address[0]) >> 54 == 0xfe80 >> 6;
-}
-
 /* A line keeps a packet's bytes, mark and priority. This is false where the kernel needs more than
  * that to deliver it: its connection's NAT state, its route, tunnel key or IPsec state. */
 __noinline int packet_is_divertible(struct __sk_buff *skb, const struct packet *packet,

@@ -166,6 +166,23 @@ __noinline int flow_is_rewritten(const struct scratch *scratch, bool loopback)
     return bpf_map_lookup_elem(&connections, &wire) != 0;
 }
 
+/* The id of the leg that the flow's peer would have opened. */
+static __always_inline __u64 leg_from_peer(__u64 netns, const struct endpoints *ends)
+{
+    return leg_id(netns, end_hash(ends->peer, ends->peer_port),
+                  end_hash(ends->local, ends->local_port));
+}
+
+/* Until a leg to the target's listener is open, no socket of the target's can say that it is one.
+ */
+__noinline int flow_opens_leg(const struct endpoints *wire)
+{
+    if (!wire)
+        return false;
+    __u64 id = leg_from_peer(device_at(wire->device)->netns, wire);
+    return bpf_map_lookup_elem(&legs, &id) != 0;
+}
+
 static long flow_try_rule(__u32 slot, struct scratch **context)
 {
     struct scratch *scratch = *context;
@@ -176,8 +193,14 @@ static long flow_try_rule(__u32 slot, struct scratch **context)
     const struct endpoints *dialled = &scratch->flow.dialled;
     if (rule->netns && rule->netns != device_at(wire->device)->netns)
         return 0;
-    if (!rule_covers_traffic(slot, wire, scratch->flow.flags & FLOW_REWRITTEN ? dialled : 0) ||
-        connection_hash(wire, rule->seed) >> 32 >= rule->share)
+    if (!rule_covers_traffic(slot, wire, scratch->flow.flags & FLOW_REWRITTEN ? dialled : 0))
+        return 0;
+    if (rule->effect == EFFECT_INTERCEPT) {
+        if ((rule->flags & RULE_DATAGRAMS) && wire->protocol == IPPROTO_UDP)
+            scratch->flow.flags |= FLOW_ASKS;
+        return 0;
+    }
+    if (connection_hash(wire, rule->seed) >> 32 >= rule->share)
         return 0;
 
     /* Without a socket to ask, what was last found still stands. */
@@ -225,8 +248,13 @@ __noinline int flow_judge(struct __sk_buff *skb, __u64 cookie)
         flow->flags |= scratch->earlier.flags & FLOW_SENT;
     if (flow_is_rewritten(scratch, loopback))
         flow->flags |= FLOW_REWRITTEN;
+    if (scratch->owner_known ? scratch->owner.detour.role == ROLE_ASKING
+                             : scratch->earlier.flags & FLOW_OUT_ONLY)
+        flow->flags |= FLOW_OUT_ONLY;
     if (traffic_is_vital(wire, loopback) || traffic_is_vital(&flow->dialled, loopback) ||
-        (scratch->owner_known ? scratch->owner.spared : scratch->earlier.flags & FLOW_SPARED)) {
+        (scratch->owner_known ? owner_is_spared(&scratch->owner)
+                              : scratch->earlier.flags & FLOW_SPARED) ||
+        (loopback && flow_opens_leg(wire))) {
         flow->flags |= FLOW_SPARED;
     } else {
         struct scratch *context = scratch;

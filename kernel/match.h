@@ -17,6 +17,12 @@ static __always_inline bool owner_is_under(const struct owner *owner, __u64 cgro
     return false;
 }
 
+static __always_inline bool owner_is_spared(const struct owner *owner)
+{
+    return owner->spared || owner->detour.role == ROLE_STEERED ||
+           owner->detour.role == ROLE_TO_SERVER;
+}
+
 __noinline int rule_covers_owner(__u32 slot, const struct owner *owner)
 {
     const struct rule *rule = rule_at(slot);

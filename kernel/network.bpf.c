@@ -1,4 +1,5 @@
 /* The network programs: one classifier for every tc hook, and the socket hooks that inform it. */
+#include "kernel/datagram.h"
 #include "kernel/effects.h"
 #include "kernel/glance.h"
 #include "kernel/query.h"
@@ -64,9 +65,11 @@ static __always_inline int hook_classify(struct __sk_buff *skb, __u32 slot, bool
     if (!packet_read(skb, packet, device->flags & DEVICE_ETHERNET))
         return TC_ACT_UNSPEC;
     const struct flow *flow = flow_find(skb, scratch);
-    bool matched = flow->flags & FLOW_MATCHED;
-    glance_file(&glance, flow == &scratch->flow, matched);
-    if (!matched)
+    __u32 flags = flow->flags;
+    glance_file(&glance, flow == &scratch->flow, flags & (FLOW_MATCHED | FLOW_ASKS));
+    if ((flags & FLOW_ASKS) && !ingress && !stamp && datagram_take(skb))
+        return packet_vanish();
+    if (!(flags & FLOW_MATCHED) || (ingress && (flags & FLOW_OUT_ONLY)))
         return TC_ACT_UNSPEC;
 
     packet->repeated = stamp == stamp_base(ingress) || packet_is_passing(skb, device, ingress);
@@ -116,4 +119,44 @@ SEC("cgroup/connect6")
 int squall_connect6(struct bpf_sock_addr *call)
 {
     return connect_judge(call, false);
+}
+
+SEC("sockops")
+int squall_leg(struct bpf_sock_ops *event)
+{
+    leg_follow(event);
+    return CALL_ALLOWED;
+}
+
+SEC("cgroup/getpeername4")
+int squall_peer4(struct bpf_sock_addr *call)
+{
+    peer_restore(call, true);
+    return CALL_ALLOWED;
+}
+
+SEC("cgroup/getpeername6")
+int squall_peer6(struct bpf_sock_addr *call)
+{
+    peer_restore(call, false);
+    return CALL_ALLOWED;
+}
+
+/* Reached only from a stub. */
+SEC("sk_lookup")
+int squall_lookup(struct bpf_sk_lookup *lookup)
+{
+    lookup_steer(lookup);
+    return SK_PASS;
+}
+
+/* On no hook: the injector runs it on a `struct hearing`. */
+SEC("tc")
+int squall_hear(struct __sk_buff *skb)
+{
+    struct hearing hearing;
+    return bpf_skb_load_bytes(skb, 0, &hearing, sizeof hearing) == 0 &&
+           (hearing.anyone
+                ? rule_covers_inquiry(hearing.rule, &hearing.arrival.inquiry)
+                : rule_intercepts(hearing.rule, &hearing.arrival.inquiry, &hearing.arrival.owner));
 }

@@ -50,15 +50,15 @@ static __always_inline bool address_equal(const __u64 one[2], const __u64 other[
     return ((one[0] ^ other[0]) | (one[1] ^ other[1])) == 0;
 }
 
+static __always_inline bool address_is_link_local(const __u64 address[2])
+{
+    return bpf_be64_to_cpu(address[0]) >> 54 == 0xfe80 >> 6;
+}
+
 static __always_inline bool protocol_has_ports(__u16 protocol)
 {
     return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP ||
            protocol == IPPROTO_UDPLITE;
-}
-
-static __always_inline __u64 end_hash(const __u64 address[2], __u16 port)
-{
-    return mix(mix(mix(1, address[0]), address[1]), port);
 }
 
 /* The same from both ends. */

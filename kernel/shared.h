@@ -11,6 +11,7 @@
 #define AGENT_TAGS 64
 
 #define MAX_MEMBERS 262144
+#define MAX_DOORS 1024
 
 #define CGROUP_DEPTH 16
 #define NAME_SIZE 16
@@ -50,6 +51,7 @@ enum effect {
     EFFECT_REORDER,
     EFFECT_SHAPE, /* through the rule's own kernel line */
     EFFECT_DELAY, /* through the TAP line */
+    EFFECT_INTERCEPT,
 };
 
 /* Sets of effects, as bits. */
@@ -77,7 +79,8 @@ enum rule_flags {
     RULE_BY_PROCESS = 1 << 3, /* the cgroup, if there is one, is not enough */
     RULE_BY_NAME = 1 << 4,    /* with RULE_BY_USER: new processes that need no help to be known */
     RULE_BY_USER = 1 << 5,
-    RULE_ONE_END = 1 << 6, /* where both ends of a flow match, only one counts as the target */
+    RULE_ONE_END = 1 << 6,   /* where both ends of a flow match, only one counts as the target */
+    RULE_DATAGRAMS = 1 << 7, /* UDP is intercepted as well as TCP */
 };
 
 struct rule {
@@ -130,6 +133,36 @@ struct device {
     __u32 splitter; /* a veth without offloads, which cuts packets to their size on the wire */
 };
 
+/* One end's view of a flow. Ports are in host order, and IPv4 addresses are mapped. */
+struct endpoints {
+    __u64 local[2], peer[2];
+    __u16 local_port, peer_port;
+    __u16 device;
+    __u16 protocol;
+};
+
+struct end {
+    __u64 address[2];
+    __u64 port;
+};
+
+/* An intercepted connection is two. One is a private leg between the target and the interceptor,
+ * which no network fault strikes. The other takes the target's place on the network. */
+enum role {
+    ROLE_NONE,
+    ROLE_STEERED,   /* the target's end of a leg */
+    ROLE_TO_SERVER, /* the interceptor's end of a leg to the target's listener */
+    ROLE_ONWARD,    /* calls the peer for the target */
+    ROLE_ASKING,    /* the same for one datagram, whose answer is struck as the target gets it */
+};
+
+struct detour {
+    struct end shown; /* the peer that the target is to see */
+    __u64 dice;
+    __u32 device, mark; /* as the target had set them on its socket */
+    __u64 role;
+};
+
 /* Who a socket belongs to. A listener's is copied to each connection that it accepts. */
 struct owner {
     /* Known if the socket was made while the hooks were attached. */
@@ -140,9 +173,71 @@ struct owner {
 
     __u32 spared;
     __u64 inodes[2]; /* written by the injector: the socket's, and its listener's */
+
+    struct detour detour;
 };
 
-enum member_kind { MEMBER_PROCESS, MEMBER_SOCKET };
+/* A listener of the interceptor. It stands in front of the target's listener on `end`, or, on
+ * loopback's address with no port, takes the connections that targets make. */
+struct door {
+    __u64 netns;
+    struct end end;
+};
+
+/* All that decides which rules intercept a connection, but for its owner. */
+struct inquiry {
+    struct endpoints ends;
+    __u64 netns;
+    __u64 door; /* a door_id if it is inbound */
+    __u64 dice; /* for `flows`, where the ends do not yet tell one connection from another */
+};
+
+struct arrival {
+    struct inquiry inquiry;
+    struct owner owner;
+};
+
+/* The injector asks whether a rule covers a connection, at any time. */
+struct hearing {
+    __u8 frame[16]; /* a test run wants room for an Ethernet header */
+    struct arrival arrival;
+    __u32 rule;
+    __u32 anyone; /* judge by its addresses alone */
+};
+
+#define LONGEST_DATAGRAM 1472
+
+/* A datagram that the classifier has taken off its path. */
+struct taken_datagram {
+    struct arrival arrival;
+    struct endpoints wire;
+    __u32 ifindex, length;
+    __u8 payload[LONGEST_DATAGRAM];
+};
+
+static inline __attribute__((always_inline)) __u64 mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL;
+    return hash ^ hash >> 29;
+}
+
+static inline __attribute__((always_inline)) __u64 end_hash(const __u64 address[2], __u16 port)
+{
+    return mix(mix(mix(1, address[0]), address[1]), port);
+}
+
+static inline __attribute__((always_inline)) __u64 door_id(const struct door *door)
+{
+    return mix(end_hash(door->end.address, (__u16)door->end.port), door->netns);
+}
+
+/* Names a leg while it opens, by the end_hash of the end that connects and of the other. */
+static inline __attribute__((always_inline)) __u64 leg_id(__u64 netns, __u64 from, __u64 to)
+{
+    return mix(mix(from, netns), to);
+}
+
+enum member_kind { MEMBER_PROCESS, MEMBER_SOCKET, MEMBER_DOOR };
 
 /* A process or socket that the injector has found to belong to a rule's target. */
 struct member {

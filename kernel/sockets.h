@@ -1,7 +1,8 @@
-/* The cgroup hooks: they note who makes each socket and where it sends, and fail `connect`. */
+/* The cgroup hooks: they note who makes each socket and where it sends, and fail or steer
+ * `connect`. */
 #pragma once
 
-#include "kernel/match.h"
+#include "kernel/steer.h"
 
 enum { CALL_REFUSED, CALL_ALLOWED };
 
@@ -47,18 +48,6 @@ static __always_inline void owner_note(struct bpf_sock *socket)
     owner->spared = name_is_spared(name);
     if ((__u32)ids == ids >> 32)
         __builtin_memcpy(owner->name, name, sizeof name);
-}
-
-static __always_inline void call_read_address(const struct bpf_sock_addr *call, bool ipv4,
-                                              __u64 address[2])
-{
-    if (ipv4) {
-        address_map(address, call->user_ip4);
-        return;
-    }
-#pragma unroll
-    for (int word = 0; word < 4; word++)
-        ((__u32 *)address)[word] = ((const volatile __u32 *)call->user_ip6)[word];
 }
 
 static __always_inline int destination_note(struct bpf_sock_addr *call, bool ipv4)
@@ -108,29 +97,42 @@ static long refuse_step(__u32 slot, struct attempt_walk *walk)
     return 0;
 }
 
+/* Returns 0, or the negative errno that the call is to fail with. */
+__noinline int connect_refuse(const struct inquiry *inquiry, const struct owner *owner)
+{
+    if (!inquiry)
+        return 0;
+    struct attempt attempt = {inquiry->ends, inquiry->netns, bpf_ktime_get_ns(), 0};
+    struct attempt_walk walk = {&attempt, owner};
+    bpf_loop(rule_limit, refuse_step, &walk, 0);
+    return -attempt.error;
+}
+
 static __always_inline int connect_judge(struct bpf_sock_addr *call, bool ipv4)
 {
-    const struct owner *owner = bpf_sk_storage_get(&owners, call->sk, 0, 0);
-    if (owner && owner->spared)
+    struct owner *owner = bpf_sk_storage_get(&owners, call->sk, 0, 0);
+    if (owner && owner->detour.role == ROLE_STEERED)
+        owner->detour.role = ROLE_NONE;
+    if (owner && (owner->spared || owner->detour.role != ROLE_NONE))
         return CALL_ALLOWED;
-    struct attempt attempt = {
+    struct inquiry inquiry = {
         .ends = {.local_port = (__u16)call->sk->src_port,
                  .peer_port = bpf_ntohs((__u16)call->user_port),
                  .protocol = (__u16)call->protocol},
         .netns = bpf_get_netns_cookie(call),
-        .now = bpf_ktime_get_ns(),
     };
-    if (traffic_is_vital(&attempt.ends, false))
+    if (traffic_is_vital(&inquiry.ends, false))
         return CALL_ALLOWED;
-    call_read_address(call, ipv4, attempt.ends.peer);
-    struct attempt_walk walk = {&attempt, owner};
-    bpf_loop(rule_limit, refuse_step, &walk, 0);
+    call_read_address(call, ipv4, inquiry.ends.peer);
 
     /* The verifier wants proof that it is an errno. */
-    long error = -(long)attempt.error;
+    long error = connect_refuse(&inquiry, owner);
     barrier_var(error);
-    if (error >= 0 || error < -4095)
-        return CALL_ALLOWED;
-    bpf_set_retval((int)error);
-    return CALL_REFUSED;
+    if (error < 0 && error >= -4095) {
+        bpf_set_retval((int)error);
+        return CALL_REFUSED;
+    }
+    if (inquiry.ends.protocol == IPPROTO_TCP)
+        connect_steer(call, ipv4, &inquiry, owner);
+    return CALL_ALLOWED;
 }

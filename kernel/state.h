@@ -13,20 +13,15 @@
 
 /* From headers that do not compile for BPF. */
 enum { AF_INET = 2, AF_INET6 = 10, SOCK_STREAM = 1, SOCK_RAW = 3 };
-
-/* One end's view of a flow. Ports are in host order, and IPv4 addresses are mapped. */
-struct endpoints {
-    __u64 local[2], peer[2];
-    __u16 local_port, peer_port;
-    __u16 device;
-    __u16 protocol;
-};
+enum { SOL_SOCKET = 1, SO_BINDTOIFINDEX = 62 };
 
 enum flow_flags {
     FLOW_MATCHED = 1 << 0,
     FLOW_SPARED = 1 << 1,
     FLOW_REWRITTEN = 1 << 2, /* by NAT: the socket and the wire disagree */
     FLOW_SENT = 1 << 3,      /* it has gone out with these very addresses */
+    FLOW_ASKS = 1 << 4,      /* its datagrams may be for the interceptor */
+    FLOW_OUT_ONLY = 1 << 5,
 };
 
 /* What the rules came to for one flow on one device. */
@@ -92,6 +87,7 @@ const volatile bool has_ipsec;
 __u32 generation;
 __u32 epoch;
 __u32 rule_limit; /* no rule has this slot or a higher */
+__u32 doors_shut; /* the interceptor has no room for more connections */
 struct rule rules[MAX_RULES];
 struct clause clauses[MAX_CLAUSES];
 struct device devices[MAX_DEVICES];
@@ -122,6 +118,22 @@ fragments SEC(".maps");
 /* Facts about both ends of a connection at once, by a salted connection_hash. */
 MAP(BPF_MAP_TYPE_LRU_HASH, __u64, __u8, 16384, 0) connections SEC(".maps");
 
+/* The kernel takes a door out of this when it closes, so nothing is steered to a dead agent. */
+MAP(BPF_MAP_TYPE_SOCKHASH, struct door, __u64, MAX_DOORS, 0) doors SEC(".maps");
+
+/* The owner of the socket that is opening a leg, by leg_id, until the other end takes it. */
+MAP(BPF_MAP_TYPE_HASH, __u64, struct owner, 16384, BPF_F_NO_PREALLOC) legs SEC(".maps");
+
+/* A socket look-up cannot tell its namespace. So each has a stub, which notes that and goes on. */
+MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1, 0) lookup_netns SEC(".maps");
+MAP(BPF_MAP_TYPE_PROG_ARRAY, __u32, __u32, 1, 0) lookup_line SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 19);
+} datagrams SEC(".maps");
+
+MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct taken_datagram, 1, 0) datagram_drafts SEC(".maps");
 MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct scratch, 1, 0) scratches SEC(".maps");
 MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct destination, 1, 0) destinations SEC(".maps");
 
@@ -148,10 +160,4 @@ static __always_inline struct rule *rule_at(__u32 slot)
 static __always_inline const struct device *device_at(__u32 slot)
 {
     return &devices[bounded(slot, MAX_DEVICES)];
-}
-
-static __always_inline __u64 mix(__u64 hash, __u64 value)
-{
-    hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL;
-    return hash ^ hash >> 29;
 }

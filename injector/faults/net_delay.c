@@ -17,7 +17,7 @@ static const Param params[] = {
      .flags = PARAM_RAMP, .maximum = LONGEST_DELAY},
     {"distribution", &param_choice, offsetof(Settings, distribution), "the shape of the jitter",
      .flags = PARAM_QUIET, .fallback = "uniform", .choices = distributions},
-    CHANCE_PARAMS,
+    PARAM_INCLUDE(chance_params),
     {0},
 };
 

@@ -10,7 +10,7 @@ static const Param params[] = {
     {"burst", &param_integer, offsetof(Settings, burst),
      "lose packets in runs of this mean length, and still the same share of them",
      .flags = PARAM_RAMP | PARAM_POSITIVE, .maximum = 1e6},
-    CHANCE_PARAMS,
+    PARAM_INCLUDE(chance_params),
     {0},
 };
 

@@ -13,7 +13,7 @@ static const Param params[] = {
     {"rate", &param_bandwidth, offsetof(Settings, rate),
      "what the struck traffic may use in all, in each direction, headers included",
      .flags = PARAM_REQUIRED | PARAM_RAMP | PARAM_POSITIVE},
-    TRAFFIC_PARAMS,
+    PARAM_INCLUDE(traffic_params),
     {0},
 };
 

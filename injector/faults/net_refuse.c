@@ -9,7 +9,7 @@ typedef struct {
 static const Param params[] = {
     {"errno", &param_errno, offsetof(Settings, error), "the error that connect gives",
      .fallback = "ECONNREFUSED"},
-    CHANCE_PARAMS,
+    PARAM_INCLUDE(chance_params),
     {0},
 };
 

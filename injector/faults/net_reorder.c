@@ -10,7 +10,7 @@ static const Param params[] = {
     {"delay", &param_duration, offsetof(Settings, delay),
      "how long a packet that is struck waits, while later ones pass it",
      .flags = PARAM_RAMP | PARAM_POSITIVE, .fallback = "10ms", .maximum = LONGEST_DELAY},
-    CHANCE_PARAMS,
+    PARAM_INCLUDE(chance_params),
     {0},
 };
 

@@ -129,12 +129,6 @@ void net_stop(Fault *fault)
     strike_change(strike, (Wish){PHASE_STOPPED, strike_wish(strike).progress});
 }
 
-static void note_add(FaultCounters *counters, char *text)
-{
-    json_array_append_new(counters->notes, json_text(text));
-    g_free(text);
-}
-
 static void strike_explain_miss(Strike *strike, FaultCounters *counters)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&strike->lock);
@@ -142,14 +136,14 @@ static void strike_explain_miss(Strike *strike, FaultCounters *counters)
     const char *missed = effect == EFFECT_REFUSE  ? "new connection"
                          : effect == EFFECT_RESET ? "open TCP connection"
                                                   : "packet";
-    note_add(counters, g_strdup_printf("no %s of the target matched on %s: it may be idle, or use "
-                                       "another peer, port, device or a Unix socket (probes' own "
-                                       "sockets and inbound SSH are spared)",
-                                       missed, strike->whereabouts ?: "any device"));
+    counters_note(counters,
+                  "no %s of the target matched on %s: it may be idle, or use "
+                  "another peer, port, device or a Unix socket (probes' own "
+                  "sockets and inbound SSH are spared)",
+                  missed, strike->whereabouts ?: "any device");
     if (strike->shadowed)
-        note_add(
-            counters,
-            g_strdup("another tc filter runs before Squall's, and may redirect the packets first"));
+        counters_note(counters,
+                      "another tc filter runs before Squall's, and may redirect the packets first");
 }
 
 void net_count(Fault *fault, FaultCounters *counters)
@@ -160,21 +154,19 @@ void net_count(Fault *fault, FaultCounters *counters)
     uint64_t overflow = shared_load(rule->overflow);
     counters->affected = shared_load(rule->affected);
     counters->matched = shared_load(rule->matched);
-    json_object_set_new(counters->details, "spared", json_integer((json_int_t)spared));
-    json_object_set_new(counters->details, "overflow", json_integer((json_int_t)overflow));
+    counters_detail(counters, "spared", spared);
+    counters_detail(counters, "overflow", overflow);
 
     if (counters->matched == 0)
         strike_explain_miss(strike, counters);
     if (spared)
-        note_add(counters,
-                 g_strdup_printf("%" PRIu64 " packets were spared, since diverting them "
-                                 "would break their flow: NAT to a local address or in a bridge, "
-                                 "link-local loopback, IPsec or a keyed tunnel",
-                                 spared));
+        counters_note(counters,
+                      "%" PRIu64 " packets were spared, since diverting them "
+                      "would break their flow: NAT to a local address or in a bridge, "
+                      "link-local loopback, IPsec or a keyed tunnel",
+                      spared);
     if (overflow)
-        note_add(counters,
-                 g_strdup_printf("%" PRIu64 " packets were lost because the %s was full", overflow,
-                                 strike->design.line == SHAPE_RATE
-                                     ? "queue in front of the rate limit"
-                                     : "delay line"));
+        counters_note(counters, "%" PRIu64 " packets were lost because the %s was full", overflow,
+                      strike->design.line == SHAPE_RATE ? "queue in front of the rate limit"
+                                                        : "delay line");
 }

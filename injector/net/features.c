@@ -3,12 +3,11 @@
 #include <fcntl.h>
 #include <sched.h>
 
+#include "injector/net/links.h"
 #include "injector/net/shaper.h"
 #include "injector/net/tap.h"
 #include "injector/net/tc.h"
 #include "injector/net/veth.h"
-
-#define LOOPBACK_IFINDEX 1
 
 static const struct {
     Feature feature;

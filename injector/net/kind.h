@@ -54,9 +54,3 @@ typedef struct {
 /* The traffic keys and `chance`, and the `tune` that goes with them. */
 extern const Param chance_params[];
 void chance_tune(const void *settings, double progress, Strength *strength);
-
-/* The row that brings those keys into a kind's table. */
-#define CHANCE_PARAMS                                                                              \
-    {                                                                                              \
-        .type = &param_include, .table = chance_params                                             \
-    }

@@ -11,6 +11,8 @@
 /* What stands where the clsact qdisc goes. */
 typedef enum { GATE_NONE, GATE_CLSACT, GATE_OTHER } Gate;
 
+#define LOOPBACK_IFINDEX 1
+
 typedef struct {
     int ifindex;
     char name[IFNAMSIZ];

@@ -87,16 +87,21 @@ static bool programs_refuse(int number, GError **error)
                        g_strerror(number), remedy);
 }
 
-/* The kernel releases a dead process's files from the highest descriptor down, and each link or
- * line takes tens of milliseconds. The map that ends every fault must not wait behind them. */
-static int descriptor_duplicate_high(int fd)
+int descriptor_duplicate_high(int fd)
 {
-    return fcntl(fd, F_DUPFD_CLOEXEC, MIN(getdtablesize(), HIGH_DESCRIPTOR + 1) - 1);
+    int limit = MIN(getdtablesize(), HIGH_DESCRIPTOR + 1);
+    return fcntl(fd, F_DUPFD_CLOEXEC, limit - MIN(MAX_DOORS + 1, limit / 8));
 }
 
 void network_reserve_descriptors(void)
 {
     auto_fd widest = descriptor_duplicate_high(STDIN_FILENO);
+}
+
+static bool array_hold(const struct bpf_map *array, const struct bpf_program *program)
+{
+    int fd = bpf_program__fd(program);
+    return bpf_map_update_elem(bpf_map__fd(array), &(uint32_t){0}, &fd, BPF_ANY) == 0;
 }
 
 static bool programs_load(Network *network, GError **error)
@@ -116,9 +121,8 @@ static bool programs_load(Network *network, GError **error)
     network->shared->generation = 1;
     jitter_tabulate(network->shared->quantiles);
 
-    uint32_t slot = 0;
-    int classifier = bpf_program__fd(network->bpf->progs.squall_classify);
-    if (bpf_map_update_elem(bpf_map__fd(network->bpf->maps.lifeline), &slot, &classifier, 0) < 0)
+    if (!array_hold(network->bpf->maps.lifeline, network->bpf->progs.squall_classify) ||
+        !array_hold(network->bpf->maps.lookup_line, network->bpf->progs.squall_lookup))
         return programs_refuse(errno, error);
     network->lifeline = descriptor_duplicate_high(bpf_map__fd(network->bpf->maps.lifeline));
     network->veth_stub = stub_load(network, PLACE_VETH, 0, error);
@@ -174,6 +178,7 @@ static GPtrArray *watch_attach(const Network *network, Watch watch, GError **err
         [WATCH_OWNERS] = {bpf->progs.squall_socket, bpf->progs.squall_send4,
                           bpf->progs.squall_send6},
         [WATCH_CONNECTS] = {bpf->progs.squall_connect4, bpf->progs.squall_connect6},
+        [WATCH_LEGS] = {bpf->progs.squall_leg, bpf->progs.squall_peer4, bpf->progs.squall_peer6},
     };
     g_autofree char *root = cgroup_root(error);
     if (!root)

@@ -13,7 +13,8 @@
 /* A group of cgroup hooks, attached while any fault uses it. */
 typedef enum {
     WATCH_OWNERS,   /* notes who makes each socket */
-    WATCH_CONNECTS, /* fails `connect` */
+    WATCH_CONNECTS, /* fails or steers `connect` */
+    WATCH_LEGS,     /* hides the interceptor from the target */
     WATCHES,
 } Watch;
 
@@ -40,6 +41,10 @@ struct Network {
 
 /* Widens the descriptor table, which takes a grace period once the process has threads. */
 void network_reserve_descriptors(void);
+
+/* A second descriptor, among the first that the kernel releases when the agent dies; or -1. It goes
+ * from the highest down, and each link or line takes tens of milliseconds. */
+int descriptor_duplicate_high(int fd);
 
 /* Loads the programs on first use. ERROR_REFUSED, with the remedy, if this host cannot. */
 Network *network_get(Injector *injector, GError **error);

@@ -10,7 +10,7 @@ const Param chance_params[] = {
     {"chance", &param_share, offsetof(ChanceSettings, chance),
      "the chance that each packet is struck", .flags = PARAM_RAMP | PARAM_QUIET,
      .fallback = "100%"},
-    TRAFFIC_PARAMS,
+    PARAM_INCLUDE(traffic_params),
     {0},
 };
 
@@ -79,6 +79,8 @@ static const char *effect_means(enum effect effect, ShapeKind line)
                                    : "the kernel line (tbf on a private veth)";
     case EFFECT_DELAY:
         return "the TAP line";
+    case EFFECT_INTERCEPT:
+        return "the agent's interceptor, which BPF steers the chosen connections into";
     default:
         return "a BPF classifier on each wire packet, after a private veth without offloads";
     }

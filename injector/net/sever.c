@@ -12,7 +12,7 @@
     (1U << TCP_ESTABLISHED | 1U << TCP_FIN_WAIT1 | 1U << TCP_FIN_WAIT2 | 1U << TCP_CLOSE_WAIT)
 
 typedef struct {
-    TcpEnd local, peer;
+    Terminal local, peer;
 } Connection;
 
 typedef struct {
@@ -22,19 +22,9 @@ typedef struct {
     int raw[2]; /* IPv6, IPv4 */
 } Sweep;
 
-static TcpEnd end_read(int family, const uint32_t address[4], in_port_t port)
-{
-    TcpEnd end = {.address.s6_addr32 = {0, 0, htonl(UINT16_MAX), address[0]}, .port = port};
-    if (family == AF_INET6)
-        memcpy(&end.address, address, sizeof end.address);
-    return end;
-}
-
 static void connection_collect(void *connections, const struct inet_diag_msg *found)
 {
-    Connection connection = {
-        end_read(found->idiag_family, found->id.idiag_src, found->id.idiag_sport),
-        end_read(found->idiag_family, found->id.idiag_dst, found->id.idiag_dport)};
+    Connection connection = {socket_local(found), socket_peer(found)};
     g_array_append_val(connections, connection);
 }
 
@@ -78,7 +68,7 @@ static bool sweep_ask(const Sweep *sweep, const Connection *connection, struct a
 }
 
 /* If it is lost, the connection's next packet is reset instead. */
-static void sweep_send(const Sweep *sweep, TcpEnd from, TcpEnd to, uint32_t sequence,
+static void sweep_send(const Sweep *sweep, Terminal from, Terminal to, uint32_t sequence,
                        uint32_t acknowledged)
 {
     Segment segment = segment_build(from, to, (uint32_t[]){sequence, acknowledged});
@@ -96,7 +86,7 @@ static void sweep_break(const Sweep *sweep, const Connection *connection)
     struct answer answer;
     if (!sweep_ask(sweep, connection, &answer))
         return;
-    TcpEnd local = connection->local, peer = connection->peer;
+    Terminal local = connection->local, peer = connection->peer;
     sweep_send(sweep, local, peer, answer.to_send, answer.to_receive);
     if (answer.unacknowledged != answer.to_send)
         sweep_send(sweep, local, peer, answer.unacknowledged, answer.to_receive);

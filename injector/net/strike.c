@@ -6,13 +6,14 @@ static bool strike_watch(Strike *strike, Watch watch, GError **error)
     return strike->watches[watch];
 }
 
-static bool strike_fails_connects(const Strike *strike)
+static bool strike_judges_connects(const Strike *strike)
 {
     const Traffic *traffic = strike->spec->settings;
     bool beyond_resets = strike->design.draft.error != ECONNREFUSED;
     ARRAY_FOREACH (const Protocol, protocol, traffic->protocols)
         beyond_resets |= *protocol != PROTOCOL_TCP;
-    return strike->design.draft.effect == EFFECT_REFUSE && beyond_resets;
+    enum effect effect = strike->design.draft.effect;
+    return effect == EFFECT_INTERCEPT || (effect == EFFECT_REFUSE && beyond_resets);
 }
 
 static Station *strike_find_station(const Strike *strike, const Netns *netns)
@@ -125,6 +126,7 @@ static bool strike_catch_up(Strike *strike, const Selection *selection, GError *
         !strike_follow_namespaces(strike, selection, &changed, error))
         return false;
     if (changed) {
+        strike->changes++;
         network_touch(strike->design.network);
         strike_note_whereabouts(strike);
         strike_run_errand(NULL, strike);
@@ -133,16 +135,17 @@ static bool strike_catch_up(Strike *strike, const Selection *selection, GError *
 }
 
 /* The socket hook comes first, so that no socket falls between it and the look at those open. */
-bool net_prepare(Fault *fault, const Selection *selection, GError **error)
+bool strike_prepare(Strike *strike, Fault *fault, const Selection *selection, GError **error)
 {
-    Strike *strike = g_new0(Strike, 1);
     fault->state = strike;
     strike->spec = fault->spec;
     strike->stations = g_ptr_array_new();
     strike->errands = g_thread_pool_new(strike_run_errand, strike, 1, false, NULL);
     if (!design_make(&strike->design, fault, selection, error) ||
         !strike_watch(strike, WATCH_OWNERS, error) ||
-        (strike_fails_connects(strike) && !strike_watch(strike, WATCH_CONNECTS, error)))
+        (strike->design.draft.effect == EFFECT_INTERCEPT &&
+         !strike_watch(strike, WATCH_LEGS, error)) ||
+        (strike_judges_connects(strike) && !strike_watch(strike, WATCH_CONNECTS, error)))
         return false;
 
     strike->rule = rule_new(strike->design.network, &strike->design.draft, error);
@@ -155,6 +158,11 @@ bool net_prepare(Fault *fault, const Selection *selection, GError **error)
         return false;
     network_touch(strike->design.network);
     return true;
+}
+
+bool net_prepare(Fault *fault, const Selection *selection, GError **error)
+{
+    return strike_prepare(g_new0(Strike, 1), fault, selection, error);
 }
 
 static void strike_count_drops(Strike *strike)

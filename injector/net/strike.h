@@ -24,6 +24,7 @@ typedef struct {
     Hostnames *hostnames;
     bool watches[WATCHES];
     uint64_t matched; /* when its lines' drops were last counted */
+    unsigned changes; /* rises when it comes to cover other sockets or addresses */
 
     /* The loop hands whatever may block to a thread of the fault's own, so that neither it nor a
      * busy worker can delay a change. */
@@ -40,6 +41,9 @@ typedef struct {
     bool shadowed;
     GError *errand_error;
 } Strike;
+
+/* net_prepare, for a kind whose state begins with a zeroed Strike. net_revert frees the whole. */
+bool strike_prepare(Strike *strike, Fault *fault, const Selection *selection, GError **error);
 
 Wish strike_wish(Strike *strike);
 

@@ -8,5 +8,8 @@
  * packet on, and one on a line drops it. */
 int stub_load(const Network *network, enum place place, unsigned device, GError **error);
 
+/* The same for the socket look-ups of the namespace with that cookie. */
+int stub_load_lookup(const Network *network, uint64_t netns, GError **error);
+
 /* The kernel's id of a program, or 0. */
 uint32_t stub_id(int stub);

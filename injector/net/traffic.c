@@ -13,20 +13,30 @@ static const uint16_t protocol_numbers[][2] = {
     [PROTOCOL_SCTP] = {IPPROTO_SCTP, IPPROTO_SCTP},
 };
 
-const Param traffic_params[] = {
+const Param traffic_peer_params[] = {
     {"peer", &param_peer, offsetof(Traffic, peers),
      "the far end: an address, CIDR or host name, each with an optional :port, or :port alone",
      .flags = PARAM_LIST},
     {"except", &param_peer, offsetof(Traffic, exceptions), "peers to spare", .flags = PARAM_LIST},
+    {"flows", &param_share, offsetof(Traffic, flows),
+     "only this share of connections, always the same ones", .flags = PARAM_RAMP | PARAM_QUIET,
+     .fallback = "100%"},
+    {0},
+};
+
+const Param traffic_port_params[] = {
     {"port", &param_ports, offsetof(Traffic, ports),
      "the target's own port, or a range such as 8000-8100", .flags = PARAM_LIST},
+    {0},
+};
+
+const Param traffic_params[] = {
+    PARAM_INCLUDE(traffic_peer_params),
+    PARAM_INCLUDE(traffic_port_params),
     {"protocol", &param_choice, offsetof(Traffic, protocols), "only this protocol",
      .flags = PARAM_LIST, .choices = protocols},
     {"device", &param_text, offsetof(Traffic, devices),
      "only packets that cross this network device", .flags = PARAM_LIST},
-    {"flows", &param_share, offsetof(Traffic, flows),
-     "only this share of connections, always the same ones", .flags = PARAM_RAMP | PARAM_QUIET,
-     .fallback = "100%"},
     {"direction", &param_choice, offsetof(Traffic, direction),
      "what the target sends, receives, or both (default: out; both for a partition, and always "
      "for a reset)",
@@ -63,6 +73,8 @@ void traffic_describe(const Traffic *traffic, struct rule *draft)
 {
     draft->flags |= (traffic->direction != DIRECTION_IN ? RULE_OUT : 0) |
                     (traffic->direction != DIRECTION_OUT ? RULE_IN : 0);
+    if (draft->effect == EFFECT_INTERCEPT && !traffic->steered)
+        draft->flags |= RULE_DATAGRAMS;
     draft->wanted = (traffic->peers ? 1U << CLAUSE_PEER : 0) |
                     (traffic->ports ? 1U << CLAUSE_PORT : 0) |
                     (traffic->protocols ? 1U << CLAUSE_PROTOCOL : 0) |
@@ -142,5 +154,5 @@ bool traffic_crosses(const Traffic *traffic, const Link *link)
     ARRAY_FOREACH (char *const, device, traffic->devices)
         if (g_str_equal(*device, link->name))
             return true;
-    return !traffic->devices && !(link->flags & DEVICE_PORT);
+    return !traffic->steered && !traffic->devices && !(link->flags & DEVICE_PORT);
 }

@@ -17,15 +17,13 @@ typedef struct {
     GArray *devices;            /* char * */
     Ramp flows;
     Direction direction;
+    bool steered; /* only socket hooks act on it, so no device is hooked */
 } Traffic;
 
 extern const Param traffic_params[];
 
-/* The row that brings those keys into a kind's table. */
-#define TRAFFIC_PARAMS                                                                             \
-    {                                                                                              \
-        .type = &param_include, .table = traffic_params                                            \
-    }
+/* Of those, `peer`, `except` and `flows`; and `port`. */
+extern const Param traffic_peer_params[], traffic_port_params[];
 
 /* A kind's `validate`, for a kind with nothing of its own to check. */
 bool traffic_validate(void *settings, const Node *step, GError **error);

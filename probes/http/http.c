@@ -255,9 +255,12 @@ static struct curl_slist *headers_build(const HttpSettings *settings)
 {
     struct curl_slist *headers = NULL;
     bool close = !settings->keep_alive;
-    PTR_ARRAY_FOREACH (const char, line, settings->headers) {
+    ARRAY_FOREACH (const Header, header, settings->headers) {
+        /* To libcurl `Name:` removes a header, and `Name;` sends it empty. */
+        g_autofree char *line =
+            g_strconcat(header->name, *header->value ? ": " : ";", header->value, NULL);
         headers = curl_slist_append(headers, line);
-        close = close && g_ascii_strncasecmp(line, "Connection:", strlen("Connection:")) != 0;
+        close = close && g_ascii_strcasecmp(header->name, "Connection") != 0;
     }
     if (close)
         headers = curl_slist_append(headers, "Connection: close");

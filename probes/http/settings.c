@@ -5,49 +5,6 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
 
-/* What RFC 9110 allows in a method, and in the name of a header. */
-static bool is_token(const char *text)
-{
-    size_t length = strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "!#$%&'*+-.^_`|~");
-    return length > 0 && text[length] == '\0';
-}
-
-static bool is_one_line(const char *text)
-{
-    for (; *text; text++)
-        if (g_ascii_iscntrl(*text) && *text != '\t')
-            return false;
-    return true;
-}
-
-static bool headers_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
-                          GError **error)
-{
-    if (node->kind != NODE_MAP)
-        return node_fail(error, node, "expected a map of headers, such as {Accept: text/html}");
-
-    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-    *(GPtrArray **)value = lines;
-    PTR_ARRAY_FOREACH (const Node, header, node->children) {
-        const char *name = header->key->text;
-        if (!is_token(name))
-            return node_fail(error, header->key,
-                             "a header's name may hold no space, colon or line break");
-        if (header->kind != NODE_SCALAR || !is_one_line(header->text))
-            return node_fail(error, header, "a header's value must be text with no line break");
-        /* To libcurl `Name:` removes a header, and `Name;` sends it empty. */
-        bool empty = header->text[strspn(header->text, " \t")] == '\0';
-        g_ptr_array_add(lines,
-                        g_strconcat(name, empty ? ";" : ": ", empty ? "" : header->text, NULL));
-    }
-    return true;
-}
-
-static void headers_clear(G_GNUC_UNUSED const Param *param, void *value)
-{
-    g_clear_pointer((GPtrArray **)value, g_ptr_array_unref);
-}
-
 static bool status_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
                          GError **error)
 {
@@ -62,8 +19,6 @@ static bool status_parse(G_GNUC_UNUSED const Param *param, const Node *node, voi
     return true;
 }
 
-static const ParamType param_headers = {"MAP", sizeof(GPtrArray *), headers_parse,
-                                        .clear = headers_clear};
 static const ParamType param_status = {"STATUS", sizeof(StatusRange), .parse = status_parse};
 
 const Param http_params[] = {
@@ -103,7 +58,7 @@ bool http_settings_validate(void *settings, const Node *map, GError **error)
 
     if (!http->method)
         http->method = g_strdup(http->body ? "POST" : "GET");
-    if (!is_token(http->method))
+    if (!http_is_token(http->method))
         return node_fail(error, node_get(map, "method"),
                          "a method is one word, such as GET, with no space or line break");
     for (char *letter = http->method; *letter; letter++)

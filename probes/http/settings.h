@@ -1,7 +1,7 @@
 /* The keys of the `http` probe. */
 #pragma once
 
-#include "common/params.h"
+#include "common/http.h"
 
 typedef struct {
     int low, high; /* inclusive */
@@ -9,8 +9,8 @@ typedef struct {
 
 typedef struct {
     char *url;
-    char *method;       /* in capitals; never NULL once validated */
-    GPtrArray *headers; /* char *: lines, as libcurl takes them */
+    char *method;    /* in capitals; never NULL once validated */
+    GArray *headers; /* Header */
     char *body;
     GArray *expect_status; /* StatusRange */
     GRegex *expect_body;

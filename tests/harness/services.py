@@ -22,11 +22,15 @@ http {
     proxy_temp_path proxy;
     scgi_temp_path scgi;
     uwsgi_temp_path uwsgi;
-    server {
-        listen 80 backlog=16384;
-        listen [::]:80 backlog=16384;
-        return 200 "ready\\n";
-    }
+    %s
+}
+"""
+
+READY = """
+server {
+    listen 80 backlog=16384;
+    listen [::]:80 backlog=16384;
+    return 200 "ready\\n";
 }
 """
 
@@ -35,14 +39,15 @@ def await_service(address: Address) -> None:
     eventually(f"{address} to listen", lambda: dial(address) == "connected")
 
 
-def start_nginx(box: Sandbox, cgroup: str, end: End) -> "subprocess.Popen[str]":
-    """On port 80 of that end's namespace."""
-    folder = box.folder / f"nginx-{end.netns.name}"
+def start_nginx(box: Sandbox, cgroup: str, end: End, servers: str = READY,
+                port: int = 80) -> "subprocess.Popen[str]":
+    """In that end's namespace. `servers` goes in the `http` block, and listens on `port`."""
+    folder = box.folder / f"nginx-{end.netns.name}-{port}"
     folder.mkdir(exist_ok=True)
-    configuration = box.write("nginx.conf", NGINX)
+    configuration = box.write(f"{folder.name}.conf", NGINX % servers)
     nginx = box.spawn(["nginx", "-e", "stderr", "-p", folder, "-c", configuration], cgroup,
                       end.netns)
-    await_service(Address(end.ipv4, 80))
+    await_service(Address(end.ipv4, port))
     return nginx
 
 

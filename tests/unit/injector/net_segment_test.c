@@ -14,9 +14,9 @@
     "5014"                                                                                         \
     "0000"
 
-static TcpEnd end_parse(const char *address, uint16_t port)
+static Terminal end_parse(const char *address, uint16_t port)
 {
-    TcpEnd end = {.port = htons(port)};
+    Terminal end = {.port = htons(port)};
     assert_int_equal(inet_pton(AF_INET6, address, &end.address), 1);
     return end;
 }

@@ -38,7 +38,7 @@ static void test_mistakes_are_located(G_GNUC_UNUSED void **state)
         {"http: http://a/\nmethod: \"GET / HTTP/1.1\\r\\n\"", "2:9: a method is one word"},
         {"http: http://a/\nheaders: {A: \"b\\r\\nC: d\"}", "2:14: a header's value"},
         {"http: http://a/\nheaders: {\"A\\nB\": c}", "2:11: a header's name"},
-        {"http: http://a/\nheaders: 'A: b'", "a map of headers"},
+        {"http: http://a/\nheaders: A", "a map of headers"},
         {"http: http://a/\nexpect_status: [200, 20x]", "2:22: expected a status"},
         {"http: http://a/\nexpect_status: 600", "expected a status"},
         {"http: http://a/\nexpect_body: '('", "2:14:"},
