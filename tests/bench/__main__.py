@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Callable, Iterator
 
-from tests.bench import classifier, reaction, throughput, usage
+from tests.bench import classifier, interception, reaction, throughput, usage
 from tests.bench.figures import Figure, row
 from tests.harness import isolation
 from tests.harness.sandbox import Sandbox
@@ -16,7 +16,8 @@ Benchmark = Callable[[Sandbox, int], Iterator[Figure]]
 BENCHMARKS: list[Benchmark] = [
     reaction.abort, reaction.start, usage.idle, throughput.requests, throughput.bulk,
     throughput.accuracy, classifier.unmatched, throughput.memory, throughput.variations,
-    throughput.kinds]
+    throughput.kinds, interception.http, interception.footprint, interception.http2,
+    interception.tls, interception.dns]
 TIMEOUT_PER_ROUND = 300
 
 

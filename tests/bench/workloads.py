@@ -18,14 +18,15 @@ Readings = dict[str, float]
 Workload = Callable[[Sandbox, Route, Way], Readings]
 
 
-def requests(box: Sandbox, _route: Route, way: Way, connections: int = 1000) -> Readings:
+def requests(box: Sandbox, _route: Route, way: Way, connections: int = 1000,
+             errors: bool = False) -> Readings:
     """wrk opens its connections at once, so it runs for longer the more they are."""
     seconds = SECONDS + connections // 2000 + way.delay_ms // 200
     before = cpu_seconds(way.pids)
     report = box.output(["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s",
                          f"http://{way.address}/"], CLIENT)
     cpu = cpu_seconds(way.pids) - before
-    if "Socket errors" in report or "Non-2xx" in report:
+    if "Socket errors" in report or ("Non-2xx" in report and not errors):
         raise RuntimeError(f"requests failed:\n{report}")
     count = int(re.findall(r"(\d+) requests in", report)[0])
     rate = float(re.findall(r"Requests/sec:\s+(\S+)", report)[0])
