@@ -127,10 +127,7 @@ void tamper_count(Tamper *tamper, uint64_t spared, FaultCounters *counters)
             counters_note(counters, "%" PRIu64 " %s", count, reports[tally].note);
     }
     if (tamper->tallies[TALLY_UNOPENED])
-        counters_note(counters,
-                      "%" PRIu64
-                      " TLS connections were not opened: %s (the server's own CA goes in "
-                      "the key 'upstream' of 'ca')",
+        counters_note(counters, "%" PRIu64 " TLS connections were not opened: %s",
                       tamper->tallies[TALLY_UNOPENED], tamper->tls_trouble);
     counters_detail(counters, "spared", spared);
     if (spared)

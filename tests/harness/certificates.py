@@ -15,11 +15,11 @@ class Authority:
         self.cert, self.key = make(folder, name, parent, algorithm, [
             "basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign,cRLSign"])
 
-    def issue(self, name: str, *hosts: str) -> Path:
+    def issue(self, name: str, *hosts: str, algorithm: str = EC) -> Path:
         """One file with a certificate for these names and addresses, and its key."""
         names = ",".join(f"IP:{host}" if ":" in host or host[-1].isdigit() else f"DNS:{host}"
                          for host in hosts)
-        parts = make(self.folder, name, self, EC,
+        parts = make(self.folder, name, self, algorithm,
                      ["basicConstraints=CA:FALSE"] + ([f"subjectAltName={names}"] if hosts else []))
         both = self.folder / f"{name}.pem"
         both.write_text("".join(part.read_text() for part in parts))

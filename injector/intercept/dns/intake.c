@@ -61,6 +61,16 @@ static void on_answer(evutil_socket_t fd, short what, void *context)
         datagram_end(datagram, OUTCOME_SERVER_GAVE_UP);
 }
 
+/* A server, a firewall or a route may go by the query's source. An address that cannot be bound, as
+ * one that NAT gave it, leaves the choice to the kernel. */
+static void datagram_bind(const Datagram *datagram)
+{
+    struct end source = end_local(&datagram->origin.arrival.inquiry.ends);
+    source.port = 0;
+    SocketAddress address = end_to_address(&source, datagram->ifindex);
+    (void)bind(datagram->fd, &address.any, sizeof address);
+}
+
 static void datagram_relay(Datagram *datagram)
 {
     const Origin *origin = &datagram->origin;
@@ -68,6 +78,8 @@ static void datagram_relay(Datagram *datagram)
     struct owner owner = origin_deputy(origin, ROLE_ASKING);
     SocketAddress address = end_to_address(&server, datagram->ifindex);
     datagram->fd = outpost_socket(origin->outpost, address.any.sa_family, SOCK_DGRAM, &owner);
+    if (datagram->fd >= 0)
+        datagram_bind(datagram);
     if (datagram->fd < 0 || connect(datagram->fd, &address.any, sizeof address) < 0 ||
         send(datagram->fd, datagram->payload, datagram->length, 0) < 0) {
         datagram_end(datagram, OUTCOME_SERVER_GAVE_UP);

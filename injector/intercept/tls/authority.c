@@ -16,7 +16,7 @@ struct Authority {
     Chain *chain; /* the CA's certificate, and any after it in its file */
     EVP_PKEY *key;
     SSL_CTX *accepting, *connecting;
-    GHashTable *issued; /* X509, by GBytes of the problem and the names */
+    GHashTable *issued; /* X509, by GBytes of the problem and the bearer */
 };
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Authority, authority_free)
 
@@ -156,26 +156,27 @@ SSL *authority_connect(const Authority *authority)
     return ssl;
 }
 
-static GBytes *request_identify(const GENERAL_NAMES *names, CertificateProblem problem)
+static GBytes *request_identify(Bearer bearer, CertificateProblem problem)
 {
-    int length = MAX(i2d_GENERAL_NAMES(names, NULL), 0);
-    unsigned char *bytes = g_malloc((size_t)length + 1), *after = bytes + 1;
+    size_t length = 1 + (size_t)MAX(i2d_X509_NAME(bearer.subject, NULL), 0) +
+                    (size_t)MAX(i2d_GENERAL_NAMES(bearer.names, NULL), 0);
+    unsigned char *bytes = g_malloc0(length), *after = bytes + 1;
     *bytes = (unsigned char)problem;
-    i2d_GENERAL_NAMES(names, &after);
-    return g_bytes_new_take(bytes, (size_t)length + 1);
+    i2d_X509_NAME(bearer.subject, &after);
+    i2d_GENERAL_NAMES(bearer.names, &after);
+    return g_bytes_new_take(bytes, length);
 }
 
-bool authority_certify(Authority *authority, SSL *ssl, const GENERAL_NAMES *names,
-                       CertificateProblem problem)
+bool authority_certify(Authority *authority, SSL *ssl, Bearer bearer, CertificateProblem problem)
 {
     bool trusted = problem != PROBLEM_UNTRUSTED;
-    g_autoptr(GBytes) request = request_identify(names, problem);
+    g_autoptr(GBytes) request = request_identify(bearer, problem);
     X509 *certificate = g_hash_table_lookup(authority->issued, request);
     if (!certificate) {
         if (g_hash_table_size(authority->issued) == MOST_REMEMBERED)
             g_hash_table_remove_all(authority->issued);
         certificate = signer_issue(trusted ? &authority->trusted : &authority->untrusted,
-                                   authority->key, names, problem);
+                                   authority->key, bearer, problem);
         g_hash_table_insert(authority->issued, g_bytes_ref(request), certificate);
     }
     bool given = certificate && SSL_use_cert_and_key(ssl, certificate, authority->key,

@@ -21,6 +21,12 @@ typedef enum {
     PROBLEM_NONE,
 } CertificateProblem;
 
+/* Whom a certificate is for. Either member may be NULL. */
+typedef struct {
+    const X509_NAME *subject;
+    const GENERAL_NAMES *names;
+} Bearer;
+
 typedef struct Authority Authority;
 
 /* Without `cert`, it can make only untrusted certificates. ERROR_REFUSED names the file at fault.
@@ -32,6 +38,5 @@ void authority_free(Authority *authority);
 SSL *authority_accept(const Authority *authority);
 SSL *authority_connect(const Authority *authority);
 
-/* Gives `ssl` a certificate for the names that has that problem and no other. */
-bool authority_certify(Authority *authority, SSL *ssl, const GENERAL_NAMES *names,
-                       CertificateProblem problem);
+/* Gives `ssl` a certificate for the bearer that has that problem and no other. */
+bool authority_certify(Authority *authority, SSL *ssl, Bearer bearer, CertificateProblem problem);

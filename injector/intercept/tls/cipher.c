@@ -91,7 +91,8 @@ void cipher_flush(Cipher *cipher, struct evbuffer *wire, bool ending)
     }
     if (ending && !cipher->silent && cipher_is_ready(cipher)) {
         cipher->silent = true;
-        SSL_shutdown(cipher->ssl);
+        if (SSL_shutdown(cipher->ssl) < 0)
+            ERR_clear_error();
     }
     BIO *output = SSL_get_wbio(cipher->ssl);
     struct evbuffer_iovec space;

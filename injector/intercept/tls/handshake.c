@@ -7,7 +7,7 @@
 
 #define LONGEST_HELLO ((size_t)64 * 1024)
 
-typedef enum { AWAITING_HELLO, GREETING_SERVER, GREETING_CLIENT } Progress;
+typedef enum { AWAITING_HELLO, GREETING_SERVER, GREETING_CLIENT, PASSING_THROUGH } Progress;
 
 typedef struct {
     Progress progress;
@@ -18,7 +18,8 @@ typedef struct {
     GBytes *protocols; /* its ALPN list */
     Attempt attempt;
     Tamper *opener; /* the fault whose authority is used */
-    bool wants_certificate, unverified;
+    bool wants_certificate;
+    const char *doubt; /* why no request may be relayed, even if the client accepts */
 } Handshake;
 
 /* The contents of an extension that is a list, less that many bytes of lengths and types. */
@@ -156,28 +157,58 @@ static const char *handshake_find_trouble(const Connection *connection, const Ha
     if (!SSL_is_init_finished(ssl) || !SSL_get0_peer_certificate(ssl))
         return "the handshake with the server failed";
     long result = SSL_get_verify_result(ssl);
+    if (result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+        result == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+        result == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN)
+        return "the issuer of the server's certificate is unknown (the server's own CA goes in the "
+               "key 'upstream' of 'ca')";
     return result == X509_V_OK ? NULL : X509_verify_cert_error_string(result);
 }
 
-/* With the server's own names, the client's check of them comes out as it would have. */
-static GENERAL_NAMES *handshake_names(const Connection *connection, const Handshake *handshake)
+/* With a verified server's own subject and names, and no others, the client's check of them comes
+ * out as it would have. Any other server is only ever shown with a problem, which must be the only
+ * one, so it gains the name that the client asked for. */
+static bool handshake_certify(const Connection *connection, const Handshake *handshake,
+                              CertificateProblem problem)
 {
-    const X509 *real = SSL_get0_peer_certificate(cipher_ssl(connection->server.cipher));
-    GENERAL_NAMES *names = real ? X509_get_ext_d2i(real, NID_subject_alt_name, NULL, NULL) : NULL;
-    if (names)
-        return names;
-    g_autofree char *address = connection_address(connection);
-    names = GENERAL_NAMES_new();
-    names_add(names, handshake->name ? GEN_DNS : GEN_IPADD, handshake->name ?: address);
-    return names;
+    const SSL *server = cipher_ssl(connection->server.cipher);
+    const X509 *real = SSL_get0_peer_certificate(server);
+    g_autoptr(GENERAL_NAMES) names =
+        real ? X509_get_ext_d2i(real, NID_subject_alt_name, NULL, NULL) : NULL;
+    if (!real || SSL_get_verify_result(server) != X509_V_OK) {
+        g_autofree char *address = connection_address(connection);
+        names = names ?: GENERAL_NAMES_new();
+        names_add(names, handshake->name ? GEN_DNS : GEN_IPADD, handshake->name ?: address);
+    }
+    return authority_certify(handshake->opener->authority, cipher_ssl(handshake->client),
+                             (Bearer){real ? X509_get_subject_name(real) : NULL, names}, problem);
+}
+
+static void handshake_note(const Handshake *handshake, const char *trouble)
+{
+    handshake->opener->tls_trouble = trouble;
+    tamper_tally(handshake->opener, TALLY_UNOPENED);
 }
 
 static void handshake_give_up(Connection *connection, Handshake *handshake, const char *trouble)
 {
-    handshake->opener->tls_trouble = trouble;
-    tamper_tally(handshake->opener, TALLY_UNOPENED);
+    handshake->progress = PASSING_THROUGH;
+    handshake_note(handshake, trouble);
     connection_redial(connection);
     handshake_pass_through(connection);
+}
+
+/* Drafts the answer to the client's hello, and sends nothing yet. Returns why it cannot, or NULL.
+ */
+static const char *handshake_draft_answer(const Connection *connection, Handshake *handshake,
+                                          CertificateProblem problem)
+{
+    if (!handshake_certify(connection, handshake, problem))
+        return "no certificate could be made with that CA";
+    handshake->progress = GREETING_CLIENT;
+    if (cipher_read(handshake->client, &(char){0}, 1) < 0)
+        return "the client needs an old version of TLS, or a certificate with an RSA key";
+    return NULL;
 }
 
 /* A client that takes an untrusted certificate verifies nothing, so it loses nothing if the
@@ -195,16 +226,18 @@ static void handshake_greet_client(Connection *connection, Handshake *handshake)
         handshake_give_up(connection, handshake, trouble ?: "the fault ended first");
         return;
     }
-    const Blow *blow = strikes ? attempt_strike(&handshake->attempt, BLOW_CERTIFICATE) : NULL;
-    CertificateProblem problem = blow ? (CertificateProblem)blow->code : PROBLEM_NONE;
-    g_autoptr(GENERAL_NAMES) names = handshake_names(connection, handshake);
-    if (!authority_certify(handshake->opener->authority, cipher_ssl(handshake->client), names,
-                           problem)) {
-        handshake_give_up(connection, handshake, "no certificate could be made with that CA");
+    const Tamper *opener = handshake->opener;
+    CertificateProblem problem =
+        strikes ? (CertificateProblem)opener->methods->aim(opener->settings, 0, opener->random).code
+                : PROBLEM_NONE;
+    const char *obstacle = handshake_draft_answer(connection, handshake, problem);
+    if (obstacle) {
+        handshake_give_up(connection, handshake, obstacle);
         return;
     }
-    handshake->unverified = trouble && problem != PROBLEM_UNTRUSTED;
-    handshake->progress = GREETING_CLIENT;
+    if (strikes)
+        attempt_strike(&handshake->attempt, BLOW_CERTIFICATE);
+    handshake->doubt = problem == PROBLEM_UNTRUSTED ? NULL : trouble;
     leg_encipher(&connection->client, g_steal_pointer(&handshake->client), handshake->fed);
 }
 
@@ -222,7 +255,9 @@ static void tls_advance(Connection *connection)
     if (handshake->progress != GREETING_CLIENT)
         return;
     bool accepted = SSL_is_init_finished(cipher_ssl(client->cipher));
-    if (accepted && !handshake->unverified)
+    if (accepted && handshake->doubt)
+        handshake_note(handshake, handshake->doubt);
+    if (accepted && !handshake->doubt)
         connection_become(connection, &sniffing_dialect);
     else if (accepted || client->ended)
         connection_finish(connection);

@@ -83,14 +83,17 @@ void signer_clear(Signer *signer)
     g_clear_pointer(&signer->key, EVP_PKEY_free);
 }
 
-X509 *signer_issue(const Signer *signer, EVP_PKEY *key, const GENERAL_NAMES *names,
-                   CertificateProblem problem)
+X509 *signer_issue(const Signer *signer, EVP_PKEY *key, Bearer bearer, CertificateProblem problem)
 {
     g_autoptr(GENERAL_NAMES) wrong = GENERAL_NAMES_new();
     names_add(wrong, GEN_DNS, "wrong-name.invalid");
-    void *shown = problem == PROBLEM_WRONG_NAME ? wrong : (void *)names;
+    if (problem == PROBLEM_WRONG_NAME)
+        bearer = (Bearer){.names = wrong};
     g_autoptr(X509) draft = certificate_draft("Squall interceptor", key, problem);
-    bool made = draft && X509_add1_ext_i2d(draft, NID_subject_alt_name, shown, 0, 0) == 1 &&
+    bool critical = bearer.subject && X509_NAME_entry_count(bearer.subject) == 0;
+    bool made = draft && (!bearer.subject || X509_set_subject_name(draft, bearer.subject)) &&
+                (!bearer.names || X509_add1_ext_i2d(draft, NID_subject_alt_name,
+                                                    (void *)bearer.names, critical, 0) == 1) &&
                 certificate_sign(draft, server_extensions, signer);
     return made ? g_steal_pointer(&draft) : NULL;
 }

@@ -16,8 +16,7 @@ Signer signer_invent(void);
 void signer_clear(Signer *signer);
 
 /* A server's certificate for `key`, or NULL. With PROBLEM_UNTRUSTED it has no flaw of its own. */
-X509 *signer_issue(const Signer *signer, EVP_PKEY *key, const GENERAL_NAMES *names,
-                   CertificateProblem problem);
+X509 *signer_issue(const Signer *signer, EVP_PKEY *key, Bearer bearer, CertificateProblem problem);
 
 /* `type` is GEN_DNS or GEN_IPADD. */
 void names_add(GENERAL_NAMES *names, int type, const char *text);
