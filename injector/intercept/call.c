@@ -38,11 +38,18 @@ static Slice host_without_port(Slice host)
     return host;
 }
 
+static Slice host_without_brackets(Slice host)
+{
+    bool bracketed = slice_starts(host, SLICE("[")) && host.text[host.length - 1] == ']';
+    return bracketed ? (Slice){host.text + 1, host.length - 2} : host;
+}
+
 bool filter_takes_host(const CallFilter *filter, Slice host)
 {
     ARRAY_FOREACH (char *const, pattern, filter->hosts)
         if (pattern_matches(*pattern, host, true) ||
-            pattern_matches(*pattern, host_without_port(host), true))
+            pattern_matches(*pattern, host_without_port(host), true) ||
+            pattern_matches(*pattern, host_without_brackets(host_without_port(host)), true))
             return true;
     return !filter->hosts;
 }

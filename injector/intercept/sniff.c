@@ -29,6 +29,19 @@ static bool bytes_look_like_request(Slice bytes)
     return false;
 }
 
+/* A line of another protocol, such as a log, may quote a request. So after an unusual word, only a
+ * target may come before the version. */
+static bool line_is_request(Slice line, size_t word)
+{
+    const char *version = memmem(line.text, line.length, "HTTP/1.", strlen("HTTP/1."));
+    if (!version)
+        return false;
+    unsigned spaces = 0;
+    for (const char *at = line.text; at < version; at++)
+        spaces += *at == ' ';
+    return spaces == 2 || bytes_look_like_request((Slice){line.text, word});
+}
+
 /* By the first line, however malformed: that is for the dialect to refuse. */
 static Guess guess_http1(Slice bytes)
 {
@@ -43,7 +56,7 @@ static Guess guess_http1(Slice bytes)
         return GUESS_NO;
     const char *end = memchr(bytes.text, '\n', bytes.length);
     size_t line = end ? (size_t)(end - bytes.text) : bytes.length;
-    if (memmem(bytes.text, line, "HTTP/1.", strlen("HTTP/1.")))
+    if (line_is_request((Slice){bytes.text, line}, word))
         return GUESS_YES;
     if (end)
         return GUESS_NO;

@@ -38,6 +38,7 @@ typedef struct {
     GQueue exchanges; /* Exchange, until both its request and its response are over */
     Direction1 request, response;
     int refusal; /* the status that the next request gets, once those before it are answered */
+    bool spent;  /* the server has said that it takes no more requests */
 
     /* Of the response in hand. */
     bool upgrades, keeps_alive, closes;

@@ -27,12 +27,24 @@ static int on_value(llhttp_t *parser, const char *at, size_t length)
     return 0;
 }
 
+/* llhttp takes such a header for absent, and the other side may not. */
+static bool head_has_empty_framing(const Head *head)
+{
+    for (const HeaderField *field = head->fields; field < head->fields + head->call.field_count;
+         field++)
+        if (field->value.length == 0 && (slice_is(field->name, SLICE("transfer-encoding")) ||
+                                         slice_is(field->name, SLICE("content-length"))))
+            return true;
+    return false;
+}
+
 static int on_head(llhttp_t *parser)
 {
     const Reading *reading = parser->data;
     int status = parser->status_code;
     bool bodiless = reading->bodiless || status / 100 == 1 || status == 204 || status == 304;
-    if (parser->http_minor == 0 && (parser->flags & F_TRANSFER_ENCODING))
+    if ((parser->http_minor == 0 && (parser->flags & F_TRANSFER_ENCODING)) ||
+        head_has_empty_framing(reading->head))
         return -1;
     parser->flags |= bodiless ? F_SKIPBODY : 0;
     reading->head->keeps_alive = llhttp_should_keep_alive(parser);
@@ -40,14 +52,22 @@ static int on_head(llhttp_t *parser)
     return bodiless;
 }
 
-/* Outside data, CR and LF come only as a pair, and chunk extensions and trailers have a limit. */
+/* Neither folded nor a header with no name. */
+static bool line_may_start_with(char byte)
+{
+    return byte != ' ' && byte != '\t' && byte != ':';
+}
+
+/* Outside data, lines are as strict as in a head, and extensions and trailers have a limit. */
 static bool framing_check(Reading *reading, const char *end)
 {
     Reader *reader = reading->reader;
     for (; reading->checked < end; reading->checked++) {
-        if ((reader->last == '\r') != (*reading->checked == '\n') || ++reader->framing > HEAD_BYTES)
+        char byte = *reading->checked;
+        if ((reader->last == '\r') != (byte == '\n') ||
+            (reader->last == '\n' && !line_may_start_with(byte)) || ++reader->framing > HEAD_BYTES)
             return false;
-        reader->last = *reading->checked;
+        reader->last = byte;
     }
     return true;
 }
@@ -81,8 +101,8 @@ static ReadResult reader_scan(Reader *reader, Slice input, size_t *length)
     const char *limit = input.text + MIN(input.length, HEAD_BYTES);
     for (const char *line = input.text + reader->scanned, *end = NULL;
          (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
-        if (end == line || memchr(line, '\r', (size_t)(end - line)) != end - 1 || *line == ' ' ||
-            *line == '\t')
+        if (end == line || memchr(line, '\r', (size_t)(end - line)) != end - 1 ||
+            !line_may_start_with(*line))
             return READ_MALFORMED;
         reader->scanned = (size_t)(end + 1 - input.text);
         if (end == line + 1) {

@@ -80,8 +80,13 @@ static bool request_pass_gate(Http1 *http, Exchange *exchange)
     Connection *connection = http->connection;
     Attempt *attempt = &exchange->attempt;
     if (attempt->blows) {
-        if (http->exchanges.length > 1 || leg_is_full(&connection->client) ||
-            attempt_holds(attempt, BLOW_HOLD_REQUEST))
+        if (http->exchanges.length > 1 || leg_is_full(&connection->client))
+            return false;
+        if (http->spent) {
+            connection_finish(connection);
+            return false;
+        }
+        if (attempt_holds(attempt, BLOW_HOLD_REQUEST))
             return false;
         const Blow *answer = attempt_strike(attempt, BLOW_ANSWER);
         exchange->reply = answer ? answer->reply : NULL;
@@ -102,6 +107,7 @@ static bool request_read_body(Http1 *http, Exchange *exchange)
     ReadResult result =
         reader_take_body(&http->request.reader, http->connection->client.input, &length);
     if (result == READ_MALFORMED) {
+        attempt_report(&exchange->attempt, OUTCOME_CLIENT_GAVE_UP);
         if (http->exchanges.length > 1)
             http->connection->aborted = true;
         http1_refuse(http, HTTP_STATUS_BAD_REQUEST);

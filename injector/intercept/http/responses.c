@@ -40,6 +40,22 @@ static bool response_invent(Http1 *http, Exchange *exchange)
     return response_conclude(http, exchange);
 }
 
+/* Ends a response that is not for the client, and that the server has spoilt. */
+static bool response_abandon(Http1 *http)
+{
+    http->closes = true;
+    http->response.stage = STAGE_AFTER;
+    return true;
+}
+
+static bool response_refuse(Http1 *http, const Exchange *exchange)
+{
+    if (exchange->withheld || exchange->lost)
+        return response_abandon(http);
+    http1_refuse(http, HTTP_STATUS_BAD_GATEWAY);
+    return false;
+}
+
 /* The server has ended in the middle of a response, or before one. */
 static bool response_break_off(Http1 *http, Exchange *exchange)
 {
@@ -47,11 +63,8 @@ static bool response_break_off(Http1 *http, Exchange *exchange)
     if (!server->ended)
         return false;
     leg_consume(server, server->input.length);
-    if (exchange->withheld || exchange->lost) {
-        http->keeps_alive = false;
-        http->response.stage = STAGE_AFTER;
-        return true;
-    }
+    if (exchange->withheld || exchange->lost)
+        return response_abandon(http);
     attempt_report(&exchange->attempt, OUTCOME_SERVER_GAVE_UP);
     leg_pass_end(server, client);
     return false;
@@ -67,10 +80,8 @@ static bool response_read_head(Http1 *http, Exchange *exchange)
         reader_take_response(&http->response.reader, server->input, exchange->method, &head);
     if (result == READ_MORE)
         return response_break_off(http, exchange);
-    if (result != READ_DONE) {
-        http1_refuse(http, HTTP_STATUS_BAD_GATEWAY);
-        return false;
-    }
+    if (result != READ_DONE)
+        return response_refuse(http, exchange);
     if (head.status < HTTP_STATUS_OK && !head.upgrades) {
         leg_write(client, (Slice){server->input.text, exchange->withheld ? 0 : head.length});
         leg_consume(server, head.length);
@@ -138,10 +149,8 @@ static bool response_read_body(Http1 *http, Exchange *exchange)
         return false;
     size_t length = 0;
     ReadResult result = reader_take_body(reader, server->input, &length);
-    if (result == READ_MALFORMED) {
-        http1_refuse(http, HTTP_STATUS_BAD_GATEWAY);
-        return false;
-    }
+    if (result == READ_MALFORMED)
+        return response_refuse(http, exchange);
     bool last = result == READ_DONE ||
                 (server->ended && !server->broken && llhttp_message_needs_eof(&reader->parser));
     response_move(http, exchange, length, last);
@@ -185,6 +194,7 @@ static bool response_wind_up(Http1 *http, Exchange *exchange)
     if (exchange->withheld)
         leg_write(&connection->client,
                   (Slice){(const char *)exchange->withheld->data, exchange->withheld->len});
+    http->spent = !http->keeps_alive;
     return response_conclude(http, exchange);
 }
 
