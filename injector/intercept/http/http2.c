@@ -49,18 +49,20 @@ static int on_data(nghttp2_session *session, G_GNUC_UNUSED uint8_t flags, int32_
     return 0;
 }
 
-static void http2_mirror_settings(const Http2 *http)
+static void http2_mirror_settings(Http2 *http)
 {
     nghttp2_session *server = http->sessions[SIDE_SERVER];
     uint32_t streams =
         nghttp2_session_get_remote_settings(server, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
     nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MIN(streams, MOST_STREAMS)},
         {NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL,
          nghttp2_session_get_remote_settings(server, NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL)},
     };
     nghttp2_submit_settings(http->sessions[SIDE_CLIENT], NGHTTP2_FLAG_NONE, settings,
-                            settings[1].value ? 2 : 1);
+                            settings[2].value ? 3 : 2);
+    http->greeted = true;
 }
 
 static void http2_warn(Http2 *http)
@@ -83,6 +85,16 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     else if (side == SIDE_SERVER && type == NGHTTP2_SETTINGS &&
              !(frame->hd.flags & NGHTTP2_FLAG_ACK))
         http2_mirror_settings(http);
+    return 0;
+}
+
+static int on_sent(nghttp2_session *session, const nghttp2_frame *frame, void *http)
+{
+    Stream *stream = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+    if (stream && session_side(http, session) == SIDE_CLIENT &&
+        (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+        frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
+        stream_note_delivery(stream);
     return 0;
 }
 
@@ -113,6 +125,7 @@ static void http2_make_sessions(Http2 *http)
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_sent);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
     nghttp2_option_set_no_auto_window_update(options, true);
@@ -132,17 +145,15 @@ static void http2_start(Connection *connection)
     Http2 *http = connection->state;
     http->connection = connection;
     http2_make_sessions(http);
-    for (Side side = 0; side < SIDES; side++) {
-        nghttp2_settings_entry settings[] = {
-            {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
-            {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MOST_STREAMS},
-            {NGHTTP2_SETTINGS_ENABLE_PUSH, false},
-        };
-        nghttp2_submit_settings(http->sessions[side], NGHTTP2_FLAG_NONE, settings,
-                                side == SIDE_SERVER ? 3 : 2);
+    nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
+        {NGHTTP2_SETTINGS_ENABLE_PUSH, false},
+    };
+    nghttp2_submit_settings(http->sessions[SIDE_SERVER], NGHTTP2_FLAG_NONE, settings,
+                            G_N_ELEMENTS(settings));
+    for (Side side = 0; side < SIDES; side++)
         nghttp2_session_set_local_window_size(http->sessions[side], NGHTTP2_FLAG_NONE, 0,
                                               CONNECTION_WINDOW);
-    }
 }
 
 static void http2_receive(Http2 *http, Side side)
@@ -187,20 +198,52 @@ static bool session_is_over(nghttp2_session *session)
     return !nghttp2_session_want_read(session) && !nghttp2_session_want_write(session);
 }
 
+static void http2_flush(Http2 *http)
+{
+    for (bool sent = true; sent && !http->connection->aborted;) {
+        sent = http2_send(http, SIDE_SERVER);
+        sent |= http->greeted && http2_send(http, SIDE_CLIENT);
+    }
+}
+
+static bool http2_is_deserted(const Http2 *http)
+{
+    return http->connection->server.ended || session_is_over(http->sessions[SIDE_SERVER]);
+}
+
+/* Naming the last stream lets the client repeat those that are still on their way. True once the
+ * client has all that it will get. */
+static bool http2_wind_up(Http2 *http)
+{
+    nghttp2_session *client = http->sessions[SIDE_CLIENT];
+    bool lingering = http2_owes(http);
+    for (GList *link = http->streams.head; link; link = link->next)
+        stream_desert(link->data, lingering);
+    http2_flush(http);
+    if (!http->dismissed)
+        nghttp2_submit_goaway(client, NGHTTP2_FLAG_NONE,
+                              nghttp2_session_get_last_proc_stream_id(client), NGHTTP2_NO_ERROR,
+                              NULL, 0);
+    http->dismissed = http->warned = true;
+    http2_flush(http);
+    return !http2_owes(http) && !nghttp2_session_want_write(client);
+}
+
+/* The client waits for the server's settings: given a higher limit on streams first, it would open
+ * more than the server takes. */
 static void http2_advance(Connection *connection)
 {
     Http2 *http = connection->state;
     http2_receive(http, SIDE_SERVER);
-    http2_receive(http, SIDE_CLIENT);
-    bool deserted = connection->server.ended || session_is_over(http->sessions[SIDE_SERVER]);
-    if (connection->origin.draining || deserted)
+    if (!http->greeted && (connection->client.ended || http2_is_deserted(http)))
+        http2_mirror_settings(http);
+    if (http->greeted)
+        http2_receive(http, SIDE_CLIENT);
+    if (connection->origin.draining)
         http2_warn(http);
-    for (bool sent = true; sent && !connection->aborted;) {
-        sent = http2_send(http, SIDE_SERVER);
-        sent |= http2_send(http, SIDE_CLIENT);
-    }
+    http2_flush(http);
     if (connection->client.ended || session_is_over(http->sessions[SIDE_CLIENT]) ||
-        (deserted && !http2_owes(http))) {
+        (http2_is_deserted(http) && http2_wind_up(http))) {
         leg_pass_end(&connection->server, &connection->client);
         connection_finish(connection);
     }
@@ -208,7 +251,8 @@ static void http2_advance(Connection *connection)
 
 static bool http2_is_between(const Connection *connection)
 {
-    return ((const Http2 *)connection->state)->streams.length == 0;
+    return ((const Http2 *)connection->state)->streams.length == 0 &&
+           connection->client.input.length == 0;
 }
 
 static bool http2_clear(Connection *connection, Outcome outcome)

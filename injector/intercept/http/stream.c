@@ -70,6 +70,19 @@ static bool stream_withholds(const Stream *stream)
     return stream->messages[SIDE_SERVER].ended && (stream->copy || stream->repeating);
 }
 
+static void stream_reset(const Stream *stream, Side side, uint32_t error)
+{
+    if (stream->ids[side])
+        nghttp2_submit_rst_stream(stream_session(stream, side), NGHTTP2_FLAG_NONE,
+                                  stream->ids[side], error);
+}
+
+static void stream_fail(Stream *stream, uint32_t error)
+{
+    attempt_report(&stream->attempt, OUTCOME_SERVER_GAVE_UP);
+    stream_reset(stream, SIDE_CLIENT, error);
+}
+
 static ssize_t message_read(nghttp2_session *session, int32_t id, uint8_t *buffer, size_t size,
                             uint32_t *flags, nghttp2_data_source *source, void *context)
 {
@@ -77,6 +90,8 @@ static ssize_t message_read(nghttp2_session *session, int32_t id, uint8_t *buffe
     Side side = session == ((Http2 *)context)->sessions[SIDE_SERVER] ? SIDE_CLIENT : SIDE_SERVER;
     Message *message = &stream->messages[side];
     size_t length = MIN(size, message_length(message));
+    if (length == 0 && message->broken)
+        stream_fail(stream, message->error);
     message->deferred = (length == 0 && !message->ended) || message->dropped ||
                         (side == SIDE_SERVER && (stream_withholds(stream) ||
                                                  attempt_holds(&stream->attempt, BLOW_HOLD_BODY)));
@@ -98,13 +113,6 @@ static ssize_t message_read(nghttp2_session *session, int32_t id, uint8_t *buffe
     return (ssize_t)length;
 }
 
-static void stream_reset(const Stream *stream, Side side, uint32_t error)
-{
-    if (stream->ids[side])
-        nghttp2_submit_rst_stream(stream_session(stream, side), NGHTTP2_FLAG_NONE,
-                                  stream->ids[side], error);
-}
-
 /* Passes on the head of the message that `side` has sent. */
 static void stream_send_head(Stream *stream, Side side)
 {
@@ -122,8 +130,8 @@ static void stream_send_head(Stream *stream, Side side)
     }
     int32_t id = nghttp2_submit_request(session, NULL, pairs, message->head.count, body, stream);
     stream->ids[SIDE_SERVER] = MAX(id, 0);
-    if (id < 0)
-        stream_reset(stream, SIDE_CLIENT, NGHTTP2_REFUSED_STREAM);
+    if (id < 0 && !stream->messages[SIDE_SERVER].ended)
+        stream_fail(stream, NGHTTP2_REFUSED_STREAM);
 }
 
 static void block_add_number(Block *block, Slice name, int64_t number)
@@ -173,7 +181,7 @@ static void stream_pass_request(Stream *stream)
     if (answer) {
         g_clear_pointer(&stream->copy, evbuffer_free);
         stream_invent_response(stream, answer->reply);
-    } else {
+    } else if (!stream->http->connection->server.ended) {
         stream_send_head(stream, SIDE_CLIENT);
     }
 }
@@ -193,8 +201,7 @@ static void stream_pass_response(Stream *stream)
         stream_send_head(stream, SIDE_SERVER);
     } else if (stream->lost && !attempt_holds(attempt, BLOW_LOSE)) {
         response->sent = true;
-        attempt_report(attempt, OUTCOME_SERVER_GAVE_UP);
-        stream_reset(stream, SIDE_CLIENT, NGHTTP2_INTERNAL_ERROR);
+        stream_fail(stream, NGHTTP2_INTERNAL_ERROR);
     }
 }
 
@@ -280,6 +287,21 @@ void stream_take_frame(Stream *stream, Side side, const nghttp2_frame *frame)
     stream_advance(stream);
 }
 
+/* A server that has answered may decline the rest of the request. That must follow the answer. */
+static void stream_pass_refusal(const Stream *stream)
+{
+    if (stream->delivered && !stream->ids[SIDE_SERVER] && !stream->messages[SIDE_SERVER].own &&
+        !stream->messages[SIDE_CLIENT].ended)
+        stream_reset(stream, SIDE_CLIENT, NGHTTP2_NO_ERROR);
+}
+
+void stream_note_delivery(Stream *stream)
+{
+    stream->delivered = true;
+    attempt_report(&stream->attempt, OUTCOME_ANSWERED);
+    stream_pass_refusal(stream);
+}
+
 static void stream_repeat(Stream *stream)
 {
     Message *request = &stream->messages[SIDE_CLIENT];
@@ -293,7 +315,7 @@ static void stream_repeat(Stream *stream)
 
 static void stream_lose_server(Stream *stream, uint32_t error)
 {
-    const Message *response = &stream->messages[SIDE_SERVER];
+    Message *response = &stream->messages[SIDE_SERVER];
     stream->repeating = false;
     if (response->ended && stream->copy && attempt_strike(&stream->attempt, BLOW_DUPLICATE)) {
         stream_repeat(stream);
@@ -301,18 +323,21 @@ static void stream_lose_server(Stream *stream, uint32_t error)
     }
     g_clear_pointer(&stream->copy, evbuffer_free);
     stream_drop(stream, SIDE_CLIENT);
-    if (!response->ended && !stream->lost) {
+    if (response->ended || stream->lost) {
+        stream_pass_refusal(stream);
+    } else if (response->headed) {
         attempt_report(&stream->attempt, OUTCOME_SERVER_GAVE_UP);
-        stream_reset(stream, SIDE_CLIENT, error);
+        response->broken = true;
+        response->error = error;
+    } else {
+        stream_fail(stream, error);
     }
 }
 
 static void stream_lose_client(Stream *stream, uint32_t error)
 {
-    const Message *response = &stream->messages[SIDE_SERVER];
-    bool whole = response->sent && response->ended && message_length(response) == 0 &&
-                 !stream->lost && error == NGHTTP2_NO_ERROR;
-    attempt_report(&stream->attempt, whole ? OUTCOME_ANSWERED : OUTCOME_CLIENT_GAVE_UP);
+    bool whole = stream->delivered && stream->messages[SIDE_CLIENT].ended;
+    attempt_report(&stream->attempt, OUTCOME_CLIENT_GAVE_UP);
     stream_drop(stream, SIDE_SERVER);
     if (!whole)
         stream_reset(stream, SIDE_SERVER, error == NGHTTP2_NO_ERROR ? NGHTTP2_CANCEL : error);
@@ -331,11 +356,22 @@ void stream_close(Stream *stream, Side side, uint32_t error)
         stream_free(stream);
 }
 
+void stream_desert(Stream *stream, bool lingering)
+{
+    Message *request = &stream->messages[SIDE_CLIENT];
+    if (stream_owes(stream)) {
+        stream->repeating = false;
+        g_clear_pointer(&stream->copy, evbuffer_free);
+        stream_advance(stream);
+    } else if (request->headed && !stream->attempt.reported && (lingering || !request->sent)) {
+        stream_fail(stream, request->sent ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_REFUSED_STREAM);
+        request->sent = true;
+    }
+}
+
 bool stream_owes(const Stream *stream)
 {
     const Message *response = &stream->messages[SIDE_SERVER];
-    return stream->ids[SIDE_CLIENT] && !stream->repeating &&
-           (stream->lost || (response->ended &&
-                             !nghttp2_session_get_stream_local_close(
-                                 stream_session(stream, SIDE_CLIENT), stream->ids[SIDE_CLIENT])));
+    return stream->ids[SIDE_CLIENT] && !stream->delivered &&
+           (stream->lost || response->ended || response->broken);
 }
