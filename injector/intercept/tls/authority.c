@@ -6,7 +6,7 @@
 #include "injector/intercept/tls/mint.h"
 
 #define MOST_REMEMBERED 1024
-#define LARGEST_FILE (4 * 1024 * 1024)
+#define LARGEST_FILE (4L * 1024 * 1024)
 
 typedef STACK_OF(X509) Chain;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BIO, BIO_free)

@@ -247,6 +247,8 @@ static void tls_advance(Connection *connection)
     const Leg *client = &connection->client, *server = &connection->server;
     if (handshake->progress == AWAITING_HELLO)
         handshake_await_hello(connection, handshake);
+    if (!handshake->opener)
+        return;
     if (handshake->progress == GREETING_SERVER && client->ended)
         connection->aborted = true;
     else if (handshake->progress == GREETING_SERVER &&
