@@ -82,6 +82,11 @@ static void serve_stop(Site *site, Request *request, const json_t *message)
     agent_run_report_left(run, request);
 }
 
+static bool halt_is_drained(void *pending)
+{
+    return ((const Pending *)pending)->site->lingering == 0;
+}
+
 static void on_halt_swept(void *context, const GError *error)
 {
     Pending *pending = context;
@@ -97,7 +102,7 @@ static void on_halt_stored(void *context, const GError *error)
                     "every fault was ended, but the halt could not be stored, so it holds only "
                     "while this agent lives: %s",
                     error->message);
-    worker_submit(pending->site->worker, NULL, on_halt_swept, pending);
+    worker_submit_when(pending->site->worker, halt_is_drained, NULL, on_halt_swept, pending);
 }
 
 static void serve_halt(Site *site, Request *request, const json_t *message G_GNUC_UNUSED)

@@ -66,6 +66,19 @@ static void hold_refuse(const Hold *hold, Request *request)
     request_fail(request, ERROR_REFUSED, "%s", reason ? reason : "the fault has been ended");
 }
 
+/* Calls that are draining must not keep the worker from other faults. */
+static bool revert_is_due(void *context)
+{
+    Hold *hold = context;
+    if (fault_lingers(hold->fault))
+        return false;
+    Site *site = hold->run->site;
+    hold->run->lingering--;
+    site->lingering--;
+    hold->last_in_place = --site->placed == 0;
+    return true;
+}
+
 static void revert_run(void *context, GError **error)
 {
     Hold *hold = context;
@@ -116,8 +129,10 @@ void hold_withdraw(Hold *hold)
     if (stage == HOLD_ACTIVE)
         hold_send(hold, "stopped", NULL);
     g_queue_remove(&run->placed, hold);
-    hold->last_in_place = --run->site->placed == 0;
-    hold_submit(hold, revert_run, revert_finish);
+    run->site->lingering++;
+    run->lingering++;
+    worker_submit_when(agent_run_ref(run)->site->worker, revert_is_due, revert_run, revert_finish,
+                       hold);
 }
 
 static void hold_renew(Hold *hold)

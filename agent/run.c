@@ -64,6 +64,14 @@ static bool site_is_wanted(const Site *site)
     return !site->on_demand;
 }
 
+static bool sweep_is_due(void *context)
+{
+    Sweep *sweep = context;
+    const Site *site = sweep->run->site;
+    sweep->rests = !site_is_wanted(site) && site->lingering == 0;
+    return sweep->run->lingering == 0;
+}
+
 static void sweep_run(void *context, GError **error G_GNUC_UNUSED)
 {
     const Sweep *sweep = context;
@@ -86,10 +94,10 @@ void agent_run_report_left(AgentRun *run, Request *request)
     Sweep sweep = {
         .run = agent_run_ref(run),
         .request = request,
-        .rests = !site_is_wanted(run->site),
         .closes = run->stage == RUN_CLOSING,
     };
-    worker_submit(run->site->worker, sweep_run, sweep_finish, g_memdup2(&sweep, sizeof sweep));
+    worker_submit_when(run->site->worker, sweep_is_due, sweep_run, sweep_finish,
+                       g_memdup2(&sweep, sizeof sweep));
 }
 
 static void run_stop_faults(AgentRun *run)

@@ -20,7 +20,8 @@ typedef struct {
     uint64_t seed;
     GPtrArray *policies; /* Policy */
     GHashTable *holds;   /* a fault's number to its Hold */
-    GQueue placed;       /* Hold, from `prepare` until its revert is queued */
+    GQueue placed;       /* Hold, from `prepare` until it is withdrawn */
+    unsigned lingering;  /* holds that are withdrawn, and whose revert is not yet queued */
     json_t *left;        /* sentences: what its reverts could not undo */
     char *abort_reason;  /* once set, no fault starts */
     Instant opened, heard;

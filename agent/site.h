@@ -25,6 +25,7 @@ typedef struct {
     /* Faults that were asked to prepare, and whose revert is not queued yet. As the worker keeps
      * order, a job that is queued while this is 0 finds no fault in place. */
     unsigned placed;
+    unsigned lingering; /* those of them that are withdrawn */
 
     json_t *left, *undone; /* sentences */
 } Site;

@@ -5,11 +5,14 @@
 /* Added to the rank of a spare job. */
 #define SPARE (UINT64_C(1) << 63)
 
+#define READY_POLL (2 * MILLISECOND)
+
 struct Worker {
     GThreadPool *pool;
     GAsyncQueue *finished; /* Job */
     int bell;
-    Event *bell_rung;
+    Event *bell_rung, *polling;
+    GQueue unready; /* Job */
     uint64_t submitted, reported;
 };
 
@@ -19,6 +22,7 @@ typedef struct {
     void *context;
     uint64_t rank;
     GError *error;
+    WorkReady ready;
 } Job;
 
 static void job_run(void *data, void *context)
@@ -51,6 +55,31 @@ static void on_bell(evutil_socket_t bell, short what G_GNUC_UNUSED, void *contex
     g_clear_error(&job->error);
 }
 
+static void worker_queue(Worker *worker, Job job)
+{
+    job.rank += worker->submitted++;
+    g_thread_pool_push(worker->pool, g_memdup2(&job, sizeof job), NULL);
+}
+
+static void worker_offer(Worker *worker, Job job)
+{
+    if (job.ready(job.context)) {
+        worker_queue(worker, job);
+        return;
+    }
+    g_queue_push_tail(&worker->unready, g_memdup2(&job, sizeof job));
+    timer_set(worker->polling, clock_now() + READY_POLL);
+}
+
+static void on_polling(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+{
+    Worker *worker = context;
+    for (unsigned count = worker->unready.length; count > 0; count--) {
+        g_autofree Job *job = g_queue_pop_head(&worker->unready);
+        worker_offer(worker, *job);
+    }
+}
+
 Worker *worker_new(Loop *loop, GError **error)
 {
     auto_fd bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
@@ -67,28 +96,28 @@ Worker *worker_new(Loop *loop, GError **error)
     worker->bell = g_steal_fd(&bell);
     worker->bell_rung = event_new(loop, worker->bell, EV_READ | EV_PERSIST, on_bell, worker);
     event_add(worker->bell_rung, NULL);
+    worker->polling = evtimer_new(loop, on_polling, worker);
     return g_steal_pointer(&worker);
-}
-
-static void worker_queue(Worker *worker, Job job)
-{
-    job.rank += worker->submitted++;
-    g_thread_pool_push(worker->pool, g_memdup2(&job, sizeof job), NULL);
 }
 
 void worker_submit(Worker *worker, Work work, WorkDone done, void *context)
 {
-    worker_queue(worker, (Job){work, done, context, 0, NULL});
+    worker_queue(worker, (Job){work, done, context, .rank = 0});
 }
 
 void worker_submit_spare(Worker *worker, Work work, WorkDone done, void *context)
 {
-    worker_queue(worker, (Job){work, done, context, SPARE, NULL});
+    worker_queue(worker, (Job){work, done, context, .rank = SPARE});
+}
+
+void worker_submit_when(Worker *worker, WorkReady ready, Work work, WorkDone done, void *context)
+{
+    worker_offer(worker, (Job){work, done, context, .ready = ready});
 }
 
 bool worker_is_idle(const Worker *worker)
 {
-    return worker->submitted == worker->reported;
+    return worker->submitted == worker->reported && worker->unready.length == 0;
 }
 
 void worker_free(Worker *worker)
@@ -98,6 +127,7 @@ void worker_free(Worker *worker)
     g_thread_pool_free(worker->pool, FALSE, TRUE);
     g_async_queue_unref(worker->finished);
     event_free(worker->bell_rung);
+    event_free(worker->polling);
     close(worker->bell);
     g_free(worker);
 }

@@ -19,6 +19,11 @@ void worker_submit(Worker *worker, Work work, WorkDone done, void *context);
 /* For a job that gives way to all that worker_submit has queued. */
 void worker_submit_spare(Worker *worker, Work work, WorkDone done, void *context);
 
+/* For a job that lets others pass until `ready`, which is asked on the loop, now and then until it
+ * is true. Jobs that are found ready together keep their order. */
+typedef bool (*WorkReady)(void *context);
+void worker_submit_when(Worker *worker, WorkReady ready, Work work, WorkDone done, void *context);
+
 /* Whether every job has been reported done. */
 bool worker_is_idle(const Worker *worker);
 

@@ -145,6 +145,12 @@ void fault_stop(Fault *fault)
         fault_methods(fault)->stop(fault);
 }
 
+bool fault_lingers(const Fault *fault)
+{
+    return fault->course->applied && fault_methods(fault)->lingers &&
+           fault_methods(fault)->lingers(fault);
+}
+
 void counters_detail(FaultCounters *counters, const char *name, uint64_t number)
 {
     json_object_set_new(counters->details, name, json_integer((json_int_t)number));

@@ -65,6 +65,9 @@ struct FaultMethods {
     /* Loop; optional. Called once, and only after `apply`. */
     void (*stop)(Fault *fault);
 
+    /* Loop; optional. After `stop`: whether `settle` would have long to wait. It ends by itself. */
+    bool (*lingers)(const Fault *fault);
+
     /* Worker; optional. After `stop`, or in place of `apply`: waits for what is still under way. */
     void (*settle)(Fault *fault);
 

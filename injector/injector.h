@@ -68,6 +68,10 @@ bool fault_follow(Fault *fault, GError **error);
 /* Loop. Ends the fault's effect at once. Works in any state, and twice. */
 void fault_stop(Fault *fault);
 
+/* Loop, between fault_stop and fault_revert. While it is true, fault_revert would keep the worker
+ * waiting for calls to finish. */
+bool fault_lingers(const Fault *fault);
+
 /* Loop, between the end of fault_prepare and the start of fault_revert; or at any time after
  * fault_revert. Returns the `counters` object of docs/protocol.md. */
 json_t *fault_counters(Fault *fault);

@@ -182,7 +182,9 @@ static bool connection_is_spent(const Origin *origin, Instant now)
     const Connection *connection = (const Connection *)origin;
     bool fresh = !connection->client.heard && !connection->server.heard;
     Duration patience = now >= origin->deadline ? 0 : fresh ? FIRST_WORD_PATIENCE : QUIET;
-    return now - connection->active >= patience && connection->dialect->is_between(connection) &&
+    bool over = connection->server.ended && connection->client.shut;
+    return now - connection->active >= patience &&
+           (over || connection->dialect->is_between(connection)) &&
            leg_is_flushed(&connection->client) && leg_is_flushed(&connection->server);
 }
 

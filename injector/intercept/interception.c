@@ -189,6 +189,12 @@ void intercept_stop(Fault *fault)
     interceptor_nudge(interception->interceptor);
 }
 
+bool intercept_lingers(const Fault *fault)
+{
+    const Interception *interception = fault->state;
+    return interception->tamper->origins > 0;
+}
+
 void intercept_settle(Fault *fault)
 {
     Interception *interception = fault->state;

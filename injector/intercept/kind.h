@@ -60,6 +60,7 @@ bool intercept_apply(Fault *fault, const FaultLevel *level, GError **error);
 Instant intercept_renew(Fault *fault, const FaultLevel *level);
 bool intercept_follow(Fault *fault, const Selection *selection, GError **error);
 void intercept_stop(Fault *fault);
+bool intercept_lingers(const Fault *fault);
 void intercept_settle(Fault *fault);
 void intercept_count(Fault *fault, FaultCounters *counters);
 bool intercept_revert(Fault *fault, GError **error);
@@ -73,6 +74,7 @@ bool intercept_revert(Fault *fault, GError **error);
                     .renew = intercept_renew,                                                      \
                     .follow = intercept_follow,                                                    \
                     .stop = intercept_stop,                                                        \
+                    .lingers = intercept_lingers,                                                  \
                     .settle = intercept_settle,                                                    \
                     .count = intercept_count,                                                      \
                     .revert = intercept_revert},                                                   \
