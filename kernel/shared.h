@@ -184,6 +184,9 @@ struct door {
     struct end end;
 };
 
+/* Dice that fall within any share of flows. */
+#define LOADED_DICE (~0ULL)
+
 /* All that decides which rules intercept a connection, but for its owner. */
 struct inquiry {
     struct endpoints ends;
@@ -202,7 +205,7 @@ struct hearing {
     __u8 frame[16]; /* a test run wants room for an Ethernet header */
     struct arrival arrival;
     __u32 rule;
-    __u32 anyone; /* judge by its addresses alone */
+    __u32 anyone; /* judge by its addresses and dice alone */
 };
 
 #define LONGEST_DATAGRAM 1472

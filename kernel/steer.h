@@ -28,7 +28,7 @@ static __always_inline void call_write_end(struct bpf_sock_addr *call, bool ipv4
         ((volatile __u32 *)call->user_ip6)[word] = ((const __u32 *)end->address)[word];
 }
 
-/* By its addresses alone. */
+/* By its addresses and dice alone. */
 __noinline int rule_covers_inquiry(__u32 slot, const struct inquiry *inquiry)
 {
     const struct rule *rule = rule_at(slot);
@@ -36,15 +36,17 @@ __noinline int rule_covers_inquiry(__u32 slot, const struct inquiry *inquiry)
            (rule->flags & (inquiry->door ? RULE_IN : RULE_OUT)) &&
            (!rule->netns || rule->netns == inquiry->netns) &&
            (inquiry->ends.protocol == IPPROTO_TCP || (rule->flags & RULE_DATAGRAMS)) &&
-           !traffic_is_vital(&inquiry->ends, false) && rule_covers_traffic(slot, &inquiry->ends, 0);
+           !traffic_is_vital(&inquiry->ends, false) &&
+           (inquiry->dice == LOADED_DICE ||
+            mix(connection_hash(&inquiry->ends, rule->seed), inquiry->dice) >> 32 < rule->share) &&
+           rule_covers_traffic(slot, &inquiry->ends, 0);
 }
 
 static __always_inline bool rule_intercepts(__u32 slot, const struct inquiry *inquiry,
                                             const struct owner *owner)
 {
     const struct rule *rule = rule_at(slot);
-    if (!rule_covers_inquiry(slot, inquiry) ||
-        mix(connection_hash(&inquiry->ends, rule->seed), inquiry->dice) >> 32 >= rule->share)
+    if (!rule_covers_inquiry(slot, inquiry))
         return false;
     if (inquiry->door)
         return rule_has_member(rule, MEMBER_DOOR, inquiry->door);
@@ -90,6 +92,26 @@ static __always_inline void door_find_outbound(const struct inquiry *inquiry, st
     }
 }
 
+static __always_inline bool loopback_listens(struct bpf_sock_addr *call,
+                                             const struct endpoints *ends)
+{
+    struct bpf_sock_tuple tuple = {0};
+    __u32 size = sizeof tuple.ipv6;
+    if (address_is_mapped(ends->peer)) {
+        size = sizeof tuple.ipv4;
+        tuple.ipv4.saddr = tuple.ipv4.daddr = bpf_htonl(INADDR_LOOPBACK);
+        tuple.ipv4.dport = bpf_htons(ends->peer_port);
+    } else {
+        tuple.ipv6.saddr[3] = tuple.ipv6.daddr[3] = bpf_htonl(1);
+        tuple.ipv6.dport = bpf_htons(ends->peer_port);
+    }
+    struct bpf_sock *listener = bpf_sk_lookup_tcp(call, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+    if (!listener)
+        return false;
+    bpf_sk_release(listener);
+    return true;
+}
+
 /* A socket that is bound to a device cannot reach loopback, so the interceptor's is bound instead.
  * The scope of a link-local address cannot be read here. */
 static __always_inline void connect_steer(struct bpf_sock_addr *call, bool ipv4,
@@ -102,6 +124,9 @@ static __always_inline void connect_steer(struct bpf_sock_addr *call, bool ipv4,
         return;
     struct end door;
     door_find_outbound(inquiry, &door);
+    /* A client of localhost must be refused at one address to go on to the other. */
+    if (address_equal(door.address, inquiry->ends.peer) && !loopback_listens(call, &inquiry->ends))
+        return;
     owner = bpf_sk_storage_get(&owners, call->sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
     __u32 device = call->sk->bound_dev_if;
     int none = 0;

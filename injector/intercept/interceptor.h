@@ -28,6 +28,5 @@ void interceptor_collect(Interceptor *interceptor);
 /* Never blocks. For when a fault has started, stopped or begun to rest. */
 void interceptor_nudge(Interceptor *interceptor);
 
-/* Any thread. Whether the rule in `slot` covers the arrival, or with `anyone` just its addresses.
- */
+/* Any thread. Whether the rule in `slot` covers the arrival, whoever owns it if `anyone`. */
 bool rule_hears(const Network *network, unsigned slot, const struct arrival *arrival, bool anyone);

@@ -13,6 +13,9 @@
 /* A connection that waits this long for an answer is taken to be idle after all. */
 #define LONGEST_ANSWER (5 * SECOND)
 
+static const SocketFilter open_connections = {IPPROTO_TCP,
+                                              1U << TCP_ESTABLISHED | 1U << TCP_SYN_SENT, 0};
+
 struct Pool {
     const Network *network;
     Tamper *tamper;
@@ -25,7 +28,8 @@ struct Pool {
     GArray *processes;
     bool started, stale, closing;
 
-    /* The thread's. */
+    /* The thread's, once it has started. */
+    GHashTable *elders;     /* cookies of the connections from before the fault */
     GArray *pooled;         /* Pooled */
     GHashTable *unaccepted; /* cookies of those that no process has yet */
 };
@@ -48,6 +52,36 @@ static void scan_note_listener(void *context, const struct inet_diag_msg *found)
     g_hash_table_add(((Scan *)context)->listening, GUINT_TO_POINTER(found->id.idiag_sport));
 }
 
+static void address_store(__u64 halves[2], struct in6_addr address)
+{
+    union {
+        struct in6_addr whole;
+        __u64 halves[2];
+    } both = {address};
+    halves[0] = both.halves[0];
+    halves[1] = both.halves[1];
+}
+
+/* As the kernel saw it when it opened. But an elder is closed whatever `flows` says, since its
+ * successor takes a chance of its own, and the share would otherwise be taken twice. */
+static struct inquiry scan_recall(const Scan *scan, const struct inet_diag_msg *found)
+{
+    Terminal local = socket_local(found), peer = socket_peer(found);
+    struct inquiry inquiry = {.ends = {.peer_port = ntohs(peer.port), .protocol = IPPROTO_TCP},
+                              .netns = scan->netns,
+                              .door = scan->pool->serves};
+    address_store(inquiry.ends.peer, peer.address);
+    if (scan->pool->serves) {
+        address_store(inquiry.ends.local, local.address);
+        inquiry.ends.local_port = ntohs(local.port);
+    } else {
+        inquiry.dice = socket_cookie(found);
+    }
+    if (g_hash_table_contains(scan->pool->elders, GSIZE_TO_POINTER(socket_cookie(found))))
+        inquiry.dice = LOADED_DICE;
+    return inquiry;
+}
+
 static void scan_note_connection(void *context, const struct inet_diag_msg *found)
 {
     const Scan *scan = context;
@@ -56,13 +90,7 @@ static void scan_note_connection(void *context, const struct inet_diag_msg *foun
     bool accepted = g_hash_table_contains(scan->listening, GUINT_TO_POINTER(found->id.idiag_sport));
     if (accepted != pool->serves || (scan->only && !g_hash_table_contains(scan->only, cookie)))
         return;
-    Terminal local = socket_local(found), peer = socket_peer(found);
-    struct arrival arrival = {.inquiry = {.ends = {.local_port = ntohs(local.port),
-                                                   .peer_port = ntohs(peer.port),
-                                                   .protocol = IPPROTO_TCP},
-                                          .netns = scan->netns,
-                                          .door = pool->serves}};
-    memcpy(arrival.inquiry.ends.peer, &peer.address, sizeof peer.address);
+    struct arrival arrival = {.inquiry = scan_recall(scan, found)};
     if (!rule_hears(pool->network, pool->tamper->slot, &arrival, true))
         return;
     if (found->idiag_inode)
@@ -82,9 +110,8 @@ static void pool_scan(Pool *pool, const GPtrArray *namespaces, const GArray *pro
         Scan scan = {pool,      netns->cookie, whole ? NULL : before,
                      listening, inodes,        pool->unaccepted};
         SocketFilter listeners = {IPPROTO_TCP, 1U << TCP_LISTEN, 0};
-        SocketFilter open = {IPPROTO_TCP, 1U << TCP_ESTABLISHED | 1U << TCP_SYN_SENT, 0};
         if (netlink && sockets_visit(netlink, listeners, scan_note_listener, &scan, NULL))
-            sockets_visit(netlink, open, scan_note_connection, &scan, NULL);
+            sockets_visit(netlink, open_connections, scan_note_connection, &scan, NULL);
     }
     if (whole)
         g_array_set_size(pool->pooled, 0);
@@ -182,12 +209,27 @@ Pool *pool_new(const Network *network, Tamper *tamper, GError **error)
                    tamper->settings->traffic.ports != NULL,
                    .namespaces = g_ptr_array_new(),
                    .processes = g_array_new(false, false, sizeof(Process)),
+                   .elders = g_hash_table_new(NULL, NULL),
                    .pooled = g_array_new(false, false, sizeof(Pooled)),
                    .unaccepted = g_hash_table_new(NULL, NULL)};
     pool->thread = g_thread_try_new("squall", pool_run, pool, error);
     if (!pool->thread)
         g_clear_pointer(&pool, pool_free);
     return pool;
+}
+
+static void pool_note_elder(void *pool, const struct inet_diag_msg *found)
+{
+    g_hash_table_add(((Pool *)pool)->elders, GSIZE_TO_POINTER(socket_cookie(found)));
+}
+
+static void pool_note_elders(Pool *pool)
+{
+    PTR_ARRAY_FOREACH (const Netns, netns, pool->namespaces) {
+        g_autoptr(Netlink) netlink = netlink_open(netns, NETLINK_SOCK_DIAG, NULL);
+        if (netlink)
+            sockets_visit(netlink, open_connections, pool_note_elder, pool, NULL);
+    }
 }
 
 void pool_aim(Pool *pool, GPtrArray *namespaces, GArray *processes, bool anew)
@@ -198,6 +240,8 @@ void pool_aim(Pool *pool, GPtrArray *namespaces, GArray *processes, bool anew)
     pool->namespaces = g_ptr_array_ref(namespaces);
     pool->processes = g_array_copy(processes);
     pool->stale |= anew;
+    if (!pool->started)
+        pool_note_elders(pool);
     g_cond_signal(&pool->changed);
 }
 
@@ -218,6 +262,7 @@ void pool_free(Pool *pool)
         g_thread_join(pool->thread);
     g_ptr_array_unref(pool->namespaces);
     g_array_unref(pool->processes);
+    g_hash_table_unref(pool->elders);
     g_array_unref(pool->pooled);
     g_hash_table_unref(pool->unaccepted);
     g_free(pool);
