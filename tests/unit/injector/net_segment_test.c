@@ -36,7 +36,7 @@ static void mapped_addresses_give_an_ipv4_reset(G_GNUC_UNUSED void **state)
 {
     assert_segment("::ffff:192.0.2.1", "::ffff:198.51.100.7",
                    NO_ADDRESSES "0800"
-                                "450000280000000040060000"
+                                "450000280000000040068e94"
                                 "c0000201c6336407" TCP_START "681d0000");
 }
 
