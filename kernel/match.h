@@ -72,6 +72,8 @@ __noinline int clause_covers(__u32 slot, const struct endpoints *ends)
         return clause_has_port(clause, ends->protocol, ends->local_port);
     case CLAUSE_PROTOCOL:
         return clause->low == ends->protocol || clause->high == ends->protocol;
+    case CLAUSE_NAME:
+        return false;
     case CLAUSE_DEVICE:
         return address_equal(clause->address, device_at(ends->device)->name) ||
                address_equal(clause->address, device_at(ends->device)->first_name);

@@ -61,9 +61,19 @@ enum effect {
 
 enum distribution { DISTRIBUTION_UNIFORM, DISTRIBUTION_NORMAL, DISTRIBUTION_PARETO, DISTRIBUTIONS };
 
-enum clause_kind { CLAUSE_PEER, CLAUSE_EXCEPT, CLAUSE_PORT, CLAUSE_PROTOCOL, CLAUSE_DEVICE };
+enum clause_kind {
+    CLAUSE_PEER,
+    CLAUSE_EXCEPT,
+    CLAUSE_PORT,
+    CLAUSE_PROTOCOL,
+    CLAUSE_DEVICE,
+    CLAUSE_NAME
+};
 
-/* One alternative of one of a rule's traffic keys. Slot 0 ends a list. */
+/* One alternative of one of a rule's traffic keys. Slot 0 ends a list.
+ *
+ * CLAUSE_NAME only keeps most other DNS queries from the interceptor. Its address is a pattern's
+ * first and last bytes, `low` and `high` of them, as name_ends_add gathers them. */
 struct clause {
     __u64 address[2]; /* IPv4 is mapped; a device's name stands here too */
     __u16 low, high;  /* ports, or a protocol */
@@ -81,6 +91,7 @@ enum rule_flags {
     RULE_BY_USER = 1 << 5,
     RULE_ONE_END = 1 << 6,   /* where both ends of a flow match, only one counts as the target */
     RULE_DATAGRAMS = 1 << 7, /* UDP is intercepted as well as TCP */
+    RULE_NAMED = 1 << 8,     /* it has a CLAUSE_NAME */
 };
 
 struct rule {
@@ -238,6 +249,15 @@ static inline __attribute__((always_inline)) __u64 door_id(const struct door *do
 static inline __attribute__((always_inline)) __u64 leg_id(__u64 netns, __u64 from, __u64 to)
 {
     return mix(mix(from, netns), to);
+}
+
+/* Takes the byte at `index` of a name into its first eight, and its last eight. */
+static inline __attribute__((always_inline)) void name_ends_add(__u64 ends[2], __u32 index,
+                                                                __u8 byte)
+{
+    __u64 lower = byte >= 'A' && byte <= 'Z' ? byte + 'a' - 'A' : byte;
+    ends[0] |= index < 8 ? lower << 8 * index : 0;
+    ends[1] = ends[1] << 8 | lower;
 }
 
 enum member_kind { MEMBER_PROCESS, MEMBER_SOCKET, MEMBER_DOOR };

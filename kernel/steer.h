@@ -53,6 +53,15 @@ static __always_inline bool rule_intercepts(__u32 slot, const struct inquiry *in
     return !(rule->flags & RULE_OWNED) || rule_covers_owner(slot, owner);
 }
 
+/* The same, if the rule is in force. */
+static __always_inline bool rule_steers(__u32 slot, const struct inquiry *inquiry,
+                                        const struct owner *owner)
+{
+    const struct rule *rule = rule_at(slot);
+    return rule->effect == EFFECT_INTERCEPT && bpf_ktime_get_ns() < rule->carry_until &&
+           rule_intercepts(slot, inquiry, owner);
+}
+
 struct steering_walk {
     const struct inquiry *inquiry;
     const struct owner *owner;
@@ -61,9 +70,7 @@ struct steering_walk {
 
 static long steering_step(__u32 slot, struct steering_walk *walk)
 {
-    const struct rule *rule = rule_at(slot);
-    if (rule->effect != EFFECT_INTERCEPT || bpf_ktime_get_ns() >= rule->carry_until ||
-        !rule_intercepts(slot, walk->inquiry, walk->owner))
+    if (!rule_steers(slot, walk->inquiry, walk->owner))
         return 0;
     walk->found = slot;
     return 1;

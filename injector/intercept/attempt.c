@@ -111,7 +111,9 @@ void attempt_report(Attempt *attempt, Outcome outcome)
     if (!attempt->origin || attempt->reported)
         return;
     attempt->reported = true;
-    origin_tally(attempt->origin, TALLY_ANSWERED + (Tally)outcome);
+    AttemptReport report = {attempt->start, clock_now(), outcome, attempt->status};
+    PTR_ARRAY_FOREACH (Tamper, tamper, attempt->origin->tampers)
+        tamper_note_attempt(tamper, &report);
 }
 
 void attempt_clear(Attempt *attempt)

@@ -3,13 +3,6 @@
 
 #include "injector/intercept/origin.h"
 
-typedef enum {
-    OUTCOME_ANSWERED,
-    OUTCOME_CLIENT_GAVE_UP,
-    OUTCOME_SERVER_GAVE_UP,
-    OUTCOME_CUT,
-} Outcome;
-
 typedef struct {
     Origin *origin;
     Instant start;

@@ -134,11 +134,35 @@ static bool interception_catch_up(Interception *interception, const Selection *s
     return true;
 }
 
+static struct clause pattern_to_clause(const char *pattern)
+{
+    const char *star = strrchr(pattern, '*'), *tail = star ? star + 1 : pattern;
+    struct clause clause = {.low = (uint16_t)strcspn(pattern, "*"),
+                            .high = (uint16_t)strlen(tail),
+                            .kind = CLAUSE_NAME};
+    for (unsigned index = 0; pattern[index]; index++)
+        name_ends_add(clause.address, index, (uint8_t)pattern[index]);
+    return clause;
+}
+
+static bool rule_add_names(Rule *rule, const GArray *patterns, GError **error)
+{
+    if (!patterns || !(rule->shared->flags & RULE_DATAGRAMS))
+        return true;
+    ARRAY_FOREACH (char *const, pattern, patterns)
+        if (!rule_add_clause(rule, pattern_to_clause(*pattern), error))
+            return false;
+    rule->shared->flags |= RULE_NAMED;
+    return true;
+}
+
 bool intercept_prepare(Fault *fault, const Selection *selection, GError **error)
 {
     Interception *interception = g_new0(Interception, 1);
-    const Traffic *traffic = fault->spec->settings;
-    if (!strike_prepare(&interception->strike, fault, selection, error))
+    const InterceptSettings *settings = fault->spec->settings;
+    const Traffic *traffic = &settings->traffic;
+    if (!strike_prepare(&interception->strike, fault, selection, error) ||
+        !rule_add_names(interception->strike.rule, settings->filter.hosts, error))
         return false;
     const Network *network = fault->injector->network;
     interception->tamper = tamper_new(fault, error);
@@ -167,6 +191,7 @@ Instant intercept_renew(Fault *fault, const FaultLevel *level)
 bool intercept_apply(Fault *fault, const FaultLevel *level, G_GNUC_UNUSED GError **error)
 {
     Interception *interception = fault->state;
+    interception->tamper->began = clock_now();
     interception->tamper->started = true;
     intercept_renew(fault, level);
     interceptor_nudge(interception->interceptor);
@@ -212,13 +237,15 @@ void intercept_settle(Fault *fault)
             g_usleep(DRAIN_POLL / MICROSECOND);
         while (tamper->origins > 0);
     }
+    tamper->settled = true;
     net_settle(fault);
 }
 
 void intercept_count(Fault *fault, FaultCounters *counters)
 {
     Interception *interception = fault->state;
-    tamper_count(interception->tamper, shared_load(interception->strike.rule->shared->spared),
+    struct rule *rule = interception->strike.rule->shared;
+    tamper_count(interception->tamper, shared_load(rule->matched), shared_load(rule->spared),
                  counters);
 }
 

@@ -99,14 +99,23 @@ bool http_fault_validate(void *untyped, const Node *step, GError **error)
     return hosts_validate(settings->filter.hosts, node_get(step, "host"), error);
 }
 
-/* On the wire, a method is the path /PACKAGE.SERVICE/METHOD. */
+/* On the wire, a method is the path /PACKAGE.SERVICE/METHOD. Any front part may be left out, and
+ * reflection writes a dot for the second slash. */
 bool grpc_fault_validate(void *untyped, const Node *step, GError **error)
 {
     InterceptSettings *settings = untyped;
-    ARRAY_FOREACH (char *, method, settings->filter.paths) {
+    GArray *paths = settings->filter.paths;
+    for (unsigned index = paths ? paths->len : 0; index-- > 0;) {
+        char **method = &g_array_index(paths, char *, index);
         g_autofree char *given = *method;
-        const char *start = *given == '/' || *given == '*' ? "" : strchr(given, '/') ? "/" : "*/";
-        *method = g_strconcat(start, given, NULL);
+        char *dot = strchr(given, '/') ? NULL : strrchr(given, '.');
+        if (dot)
+            *dot = '/';
+        bool whole = *given == '/' || *given == '*';
+        const char *slash = strchr(given, '/');
+        *method = g_strconcat(whole ? "" : slash ? "/" : "*/", given, NULL);
+        if (!whole && slash && !memchr(given, '.', (size_t)(slash - given)))
+            g_array_append_vals(paths, &(char *){g_strconcat("*.", given, NULL)}, 1);
     }
     return http_fault_validate(settings, step, error);
 }

@@ -93,13 +93,36 @@ bool tamper_judge(Tamper *tamper, const Call *call, Instant now, Blow *blow)
     return true;
 }
 
-static void tamper_explain_miss(const Tamper *tamper, FaultCounters *counters)
+void tamper_note_attempt(Tamper *tamper, const AttemptReport *report)
+{
+    tamper_tally(tamper, TALLY_ANSWERED + (Tally)report->outcome);
+    if (!tamper->settled)
+        tamper->last[tamper->reported++ % LAST_ATTEMPTS] = *report;
+}
+
+static json_t *tamper_list_attempts(const Tamper *tamper)
+{
+    json_t *list = json_array();
+    for (uint64_t index = MAX(tamper->reported, LAST_ATTEMPTS) - LAST_ATTEMPTS;
+         index < tamper->reported; index++) {
+        const AttemptReport *report = &tamper->last[index % LAST_ATTEMPTS];
+        json_array_append_new(
+            list,
+            json_pack("{sf sf ss so*}", "start", (double)(report->start - tamper->began) / SECOND,
+                      "end", (double)(report->end - tamper->began) / SECOND, "outcome",
+                      reports[TALLY_ANSWERED + (Tally)report->outcome].detail, "status",
+                      report->status ? json_integer(report->status) : NULL));
+    }
+    return list;
+}
+
+static void tamper_explain_miss(const Tamper *tamper, uint64_t calls, FaultCounters *counters)
 {
     Subject subject = tamper->methods->subject;
     const char *call = subjects[subject].call;
-    if (tamper->tallies[TALLY_CALLS])
-        counters_note(counters, "no %s out of %" PRIu64 " matched %s", call,
-                      tamper->tallies[TALLY_CALLS], subjects[subject].keys);
+    if (calls)
+        counters_note(counters, "no %s out of %" PRIu64 " matched %s", call, calls,
+                      subjects[subject].keys);
     else if (tamper->tallies[TALLY_CONNECTIONS])
         counters_note(counters, "no %s was seen on the connections that matched", call);
     else if (subject == SUBJECT_DNS)
@@ -113,14 +136,14 @@ static void tamper_explain_miss(const Tamper *tamper, FaultCounters *counters)
                                 "serves, give 'port')");
 }
 
-void tamper_count(Tamper *tamper, uint64_t spared, FaultCounters *counters)
+void tamper_count(Tamper *tamper, uint64_t passed, uint64_t spared, FaultCounters *counters)
 {
     counters->affected = tamper->tallies[TALLY_AFFECTED];
     counters->matched = tamper->tallies[TALLY_MATCHED];
     if (counters->matched == 0)
-        tamper_explain_miss(tamper, counters);
+        tamper_explain_miss(tamper, tamper->tallies[TALLY_CALLS] + passed, counters);
     for (Tally tally = 0; tally < TALLIES; tally++) {
-        uint64_t count = tamper->tallies[tally];
+        uint64_t count = tamper->tallies[tally] + (tally == TALLY_CALLS ? passed : 0);
         if (reports[tally].detail)
             counters_detail(counters, reports[tally].detail, count);
         if (reports[tally].note && count)
@@ -129,6 +152,8 @@ void tamper_count(Tamper *tamper, uint64_t spared, FaultCounters *counters)
     if (tamper->tallies[TALLY_UNOPENED])
         counters_note(counters, "%" PRIu64 " TLS connections were not opened: %s",
                       tamper->tallies[TALLY_UNOPENED], tamper->tls_trouble);
+    if (tamper->settled)
+        json_object_set_new(counters->details, "last_attempts", tamper_list_attempts(tamper));
     counters_detail(counters, "spared", spared);
     if (spared)
         counters_note(counters,

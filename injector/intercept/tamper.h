@@ -26,6 +26,21 @@ typedef enum {
     TALLIES,
 } Tally;
 
+typedef enum {
+    OUTCOME_ANSWERED,
+    OUTCOME_CLIENT_GAVE_UP,
+    OUTCOME_SERVER_GAVE_UP,
+    OUTCOME_CUT,
+} Outcome;
+
+typedef struct {
+    Instant start, end;
+    Outcome outcome;
+    int status; /* of its HTTP response, or 0 */
+} AttemptReport;
+
+#define LAST_ATTEMPTS 20
+
 /* Counted by reference, since a call that it has struck may outlast it. */
 typedef struct {
     FaultSpec *spec;
@@ -37,7 +52,10 @@ typedef struct {
     /* The loop's. */
     _Atomic Instant until; /* it strikes before then */
     _Atomic double progress;
+    Instant began;
     atomic_bool started, stopped;
+
+    atomic_bool settled; /* by the worker: no call is left */
 
     /* The interceptor's. */
     GRand *random;
@@ -45,6 +63,8 @@ typedef struct {
     bool introduced, dismissed; /* its start and its stop have been acted on */
     atomic_uint origins;
     _Atomic(const char *) tls_trouble; /* static text */
+    AttemptReport last[LAST_ATTEMPTS];
+    uint64_t reported;
 
     _Atomic uint64_t tallies[TALLIES];
 } Tamper;
@@ -65,5 +85,9 @@ static inline void tamper_tally(Tamper *tamper, Tally tally)
 /* Counts the call, and sets `*blow` if the fault strikes it. */
 bool tamper_judge(Tamper *tamper, const Call *call, Instant now, Blow *blow);
 
-/* `spared` is what the kernel could not steer. */
-void tamper_count(Tamper *tamper, uint64_t spared, FaultCounters *counters);
+/* On the interceptor's thread, for each attempt on a connection that it covers. */
+void tamper_note_attempt(Tamper *tamper, const AttemptReport *report);
+
+/* `passed` are the calls that the kernel could tell do not match, and `spared` what it could not
+ * steer. */
+void tamper_count(Tamper *tamper, uint64_t passed, uint64_t spared, FaultCounters *counters);

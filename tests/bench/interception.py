@@ -23,6 +23,9 @@ from tests.harness.traffic import Address
 HAPROXY = """
 global
     nbthread 1
+    # Or else it closes the server's connections between requests, once they are many.
+    tune.pool-low-fd-ratio 95
+    tune.pool-high-fd-ratio 95
     maxconn 4000
 listen relay
     mode http
@@ -165,7 +168,10 @@ def dns(box: Sandbox, rounds: int) -> Iterator[Figure]:
     route = lay_out(box, 53)
     start_dnsmasq(box, "server", route.end.netns, route.address.host, "--address=/test/10.0.0.1")
     names = box.write("names", "".join(f"host-{number}.test A\n" for number in range(10000)))
-    among = {"Squall": squall("dns.error", names="elsewhere"), "no fault": no_fault,
-             "dnsmasq": forwarder}
-    yield from report("Unmatched DNS queries", box, route, functools.partial(dnsperf, names), among,
-                      rounds)
+    workload = functools.partial(dnsperf, names)
+    for title, fault in {"Unmatched": squall("dns.error", names="elsewhere"),
+                         "Matched, and relayed": squall("dns.error", chance="0%")}.items():
+        among = {"Squall": fault, "no fault": no_fault, "dnsmasq": forwarder}
+        rates = compare(box, route, workload, among, rounds)["rate"]
+        yield from listing(f"DNS queries. {title}", rates, "/s")
+        yield from against(rates, {})

@@ -41,7 +41,7 @@ def test_a_channel_from_before_is_struck_by_method_and_works_on_afterwards(box, 
         ("grpc.error", {"method": "Get"}),
         ("grpc.error", {"method": "shop.Cart/Count", "code": 8, "message": message}),
         ("grpc.error", {"method": "/shop.Cart/Ch*", "code": "ABORTED"}),
-        ("grpc.delay", {"method": ["shop.Till/Put", "shop.Till/Chat"], "delay": span(0.3)}),
+        ("grpc.delay", {"method": ["Till/Put", "shop.Till.Chat"], "delay": span(0.3)}),
     ]])
 
     def reached():

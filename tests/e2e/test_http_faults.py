@@ -201,6 +201,11 @@ def test_a_lost_response_never_arrives_and_attempts_are_counted(box):
     assert result["affected"] == 2
     names = ["calls", "answered", "client_gave_up", "server_gave_up", "cut"]
     assert [result["details"][name] for name in names] == [6, 1, 3, 2, 0]
+    attempts = result["details"]["last_attempts"]
+    assert sorted(each["outcome"] for each in attempts) == sorted(
+        name for name in names[1:] for _ in range(result["details"][name]))
+    assert all(0 < each["start"] < each["end"] for each in attempts)
+    assert [each["status"] for each in attempts if each["outcome"] == "answered"] == [200]
 
 
 def test_a_duplicate_reaches_the_server_and_the_client_gets_the_first_response(box):
