@@ -6,11 +6,13 @@
 
 typedef struct Network Network;
 typedef struct Interceptor Interceptor;
+typedef struct Tracer Tracer;
 
 struct Injector {
     Journal *journal;
     Network *network;         /* NULL until a network fault needs it */
     Interceptor *interceptor; /* NULL unless a protocol fault is prepared */
+    Tracer *tracer;           /* NULL unless a fault traces processes */
 };
 
 /* The part of a fault's life that is the same for every kind. */

@@ -21,4 +21,6 @@ extern const FaultKind http_duplicate_kind;
 extern const FaultKind grpc_error_kind;
 extern const FaultKind grpc_delay_kind;
 extern const FaultKind tls_certificate_kind;
+extern const FaultKind syscall_error_kind;
+extern const FaultKind syscall_delay_kind;
 extern const FaultKind process_kill_kind;

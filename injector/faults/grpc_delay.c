@@ -1,11 +1,15 @@
 #include "injector/faults/faults.h"
 #include "injector/intercept/kind.h"
 
-static const Param params[] = {PARAM_INCLUDE(delay_params), PARAM_INCLUDE(grpc_fault_params), {0}};
+static const Param params[] = {
+    {.type = &param_include, .offset = offsetof(DelaySettings, delay), .table = delay_params},
+    PARAM_INCLUDE(grpc_fault_params),
+    {0}};
 
 static bool validate(void *settings, const Node *step, GError **error)
 {
-    return delay_validate(settings, step, error) && grpc_fault_validate(settings, step, error);
+    return delay_check(&((DelaySettings *)settings)->delay, step, error) &&
+           grpc_fault_validate(settings, step, error);
 }
 
 static const InterceptMethods methods = {INTERCEPT_METHODS, SUBJECT_GRPC, delay_aim};

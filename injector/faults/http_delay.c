@@ -10,7 +10,7 @@ typedef struct {
 static const char *const places[] = {"request", "response", "body", NULL};
 
 static const Param params[] = {
-    PARAM_INCLUDE(delay_params),
+    {.type = &param_include, .offset = offsetof(DelaySettings, delay), .table = delay_params},
     {"at", &param_choice, offsetof(Settings, at),
      "what is held: the request, the response, or only the response's body", .fallback = "request",
      .choices = places},
@@ -20,7 +20,8 @@ static const Param params[] = {
 
 static bool validate(void *settings, const Node *step, GError **error)
 {
-    return delay_validate(settings, step, error) && http_fault_validate(settings, step, error);
+    return delay_check(&((DelaySettings *)settings)->delay, step, error) &&
+           http_fault_validate(settings, step, error);
 }
 
 static Blow aim(const void *settings, double progress, GRand *random)

@@ -59,14 +59,6 @@ const Param dns_fault_params[] = {
     {0},
 };
 
-const Param delay_params[] = {
-    {"delay", &param_duration, offsetof(DelaySettings, delay), "how long each is held",
-     .flags = PARAM_REQUIRED | PARAM_RAMP, .maximum = LONGEST_DELAY},
-    {"jitter", &param_duration, offsetof(DelaySettings, jitter), "how far that varies, either way",
-     .flags = PARAM_RAMP, .maximum = LONGEST_DELAY},
-    {0},
-};
-
 static bool hosts_validate(const GArray *hosts, const Node *node, GError **error)
 {
     ARRAY_FOREACH (char *const, host, hosts) {
@@ -135,17 +127,8 @@ bool dns_fault_validate(void *untyped, const Node *step, GError **error)
     return hosts_validate(settings->filter.hosts, node_get(step, "names"), error);
 }
 
-bool delay_validate(const DelaySettings *settings, const Node *step, GError **error)
+Blow delay_aim(const void *settings, double progress, GRand *random)
 {
-    return settings->delay.from + settings->delay.to + settings->jitter.from + settings->jitter.to >
-               0 ||
-           node_fail(error, node_get(step, "delay"), "a delay of nothing is no fault");
-}
-
-Blow delay_aim(const void *untyped, double progress, GRand *random)
-{
-    const DelaySettings *settings = untyped;
-    double delay = ramp_at(settings->delay, progress) +
-                   ramp_at(settings->jitter, progress) * g_rand_double_range(random, -1, 1);
-    return (Blow){BLOW_HOLD_REQUEST, .delay = (Duration)MAX(delay, 0)};
+    return (Blow){BLOW_HOLD_REQUEST,
+                  .delay = delay_draw(&((const DelaySettings *)settings)->delay, progress, random)};
 }

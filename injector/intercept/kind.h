@@ -18,7 +18,7 @@ typedef struct {
 /* Those of a kind that delays. */
 typedef struct {
     InterceptSettings common;
-    Ramp delay, jitter;
+    Delay delay;
 } DelaySettings;
 
 /* An answer in place of the server's. */
@@ -87,7 +87,5 @@ bool http_fault_validate(void *settings, const Node *step, GError **error);
 bool grpc_fault_validate(void *settings, const Node *step, GError **error);
 bool dns_fault_validate(void *settings, const Node *step, GError **error);
 
-/* `delay` and `jitter`, a check of them, and a blow of that length before the request. */
-extern const Param delay_params[];
-bool delay_validate(const DelaySettings *settings, const Node *step, GError **error);
+/* Of DelaySettings: holds the request. */
 Blow delay_aim(const void *settings, double progress, GRand *random);

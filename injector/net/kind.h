@@ -1,10 +1,9 @@
 /* What a network kind's file supplies. The life of the fault is the same for all of them. */
 #pragma once
 
+#include "injector/delay.h"
 #include "injector/net/shaper.h"
 #include "injector/net/traffic.h"
-
-#define LONGEST_DELAY (10.0 * MINUTE)
 
 /* How hard the fault strikes at one point of its ramps. */
 typedef struct {
