@@ -15,9 +15,10 @@ typedef struct {
     GPtrArray *signals; /* Event */
     GPtrArray *sources; /* ProbeSource */
     Uplink *link;
-    Child *held; /* until it is released */
-    Enclosure *enclosure;
-    GHashTable *children; /* from a task's number to its Child */
+    GHashTable *held;      /* from a step's argv to its Child, until that is released */
+    GPtrArray *enclosures; /* Enclosure */
+    GHashTable *cgroups;   /* from a Step to its enclosure's */
+    GHashTable *children;  /* from a task's number to its Child */
     Runner *runner;
 } Run;
 
@@ -128,13 +129,13 @@ static void run_on_exit(void *context, Child *child, int status)
 static bool run_command_start(void *context, const Launch *launch, GError **error)
 {
     Run *run = context;
-    if (launch->held && !child_release(run->held, error))
-        return false;
-    Child *child = launch->held ? g_steal_pointer(&run->held)
+    Child *child = launch->held ? g_hash_table_lookup(run->held, launch->argv)
                                 : child_start(run->loop, launch->argv, run_on_exit, run, error);
-    if (child)
-        g_hash_table_insert(run->children, GUINT_TO_POINTER(launch->task), child);
-    return child != NULL;
+    if (!child || (launch->held && !child_release(child, error)))
+        return false;
+    g_hash_table_steal(run->held, launch->argv);
+    g_hash_table_insert(run->children, GUINT_TO_POINTER(launch->task), child);
+    return true;
 }
 
 static void run_command_stop(void *context, unsigned task)
@@ -163,17 +164,32 @@ static void run_catch_signals(Run *run)
     pthread_sigmask(SIG_UNBLOCK, &caught, NULL);
 }
 
-/* Comes before any connection is made: a held child would keep that open. */
-static bool run_hold_command(Run *run, const char *id, GError **error)
+static bool run_hold_command(Run *run, const Step *step, const char *id, GError **error)
 {
-    const Step *step = run->experiment->steps->pdata[0];
-    if (!run->experiment->command)
+    Child *child = child_hold(run->loop, step->argv, step->owns_command, run_on_exit, run, error);
+    if (!child)
+        return false;
+    g_hash_table_insert(run->held, step->argv, child);
+    if (!step->targets_command)
         return true;
-    run->held = child_hold(run->loop, step->argv, run_on_exit, run, error);
-    if (!run->held || !step->targets_command)
-        return run->held != NULL;
-    run->enclosure = enclosure_new(id, child_pid(run->held), error);
-    return run->enclosure != NULL;
+    g_autofree char *name =
+        step->owns_command ? g_strdup_printf("%s-%u", id, run->enclosures->len + 1) : g_strdup(id);
+    Enclosure *enclosure = enclosure_new(name, child_pid(child), error);
+    if (!enclosure)
+        return false;
+    g_ptr_array_add(run->enclosures, enclosure);
+    g_hash_table_insert(run->cgroups, (void *)step, (void *)enclosure_cgroup(enclosure));
+    return true;
+}
+
+/* Comes before any connection is made: a held child would keep that open. */
+static bool run_hold_commands(Run *run, const GPtrArray *steps, const char *id, GError **error)
+{
+    PTR_ARRAY_FOREACH (const Step, step, steps)
+        if ((step->fault && step->argv && !run_hold_command(run, step, id, error)) ||
+            !run_hold_commands(run, step->children, id, error))
+            return false;
+    return true;
 }
 
 static bool run_open_probes(Run *run, GError **error)
@@ -201,7 +217,8 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         return NULL;
     if (!options->dry_run)
         enclosures_sweep(NULL, NULL);
-    if (!run_hold_command(run, id, error) || (!options->dry_run && !run_open_probes(run, error)))
+    if (!run_hold_commands(run, experiment->steps, id, error) ||
+        (!options->dry_run && !run_open_probes(run, error)))
         return NULL;
     const World world = {
         .context = run,
@@ -222,7 +239,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         .policy = policy,
         .id = id,
         .seed = experiment->seed >= 0 ? experiment->seed : g_random_int_range(1, G_MAXINT32),
-        .command_cgroup = run->enclosure ? enclosure_cgroup(run->enclosure) : NULL,
+        .command_cgroups = run->cgroups,
     });
     runner_start(run->runner);
     if (!runner_is_done(run->runner))
@@ -237,11 +254,15 @@ static void run_clear(Run *run, Result *result)
 {
     uplink_free(run->link);
     g_ptr_array_unref(run->sources);
-    g_clear_pointer(&run->held, child_free);
+    g_hash_table_unref(run->held);
     g_hash_table_unref(run->children);
-    g_autoptr(GError) error = NULL;
-    if (run->enclosure && !enclosure_remove(run->enclosure, &error))
-        result_add_left(result, error->message);
+    PTR_ARRAY_FOREACH (Enclosure, enclosure, run->enclosures) {
+        g_autoptr(GError) error = NULL;
+        if (!enclosure_remove(enclosure, &error))
+            result_add_left(result, error->message);
+    }
+    g_ptr_array_unref(run->enclosures);
+    g_hash_table_unref(run->cgroups);
     g_ptr_array_unref(run->signals);
     event_free(run->timer);
 }
@@ -257,6 +278,9 @@ Result *experiment_run(const Experiment *experiment, const RunOptions *options)
         .signals = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
         .sources = g_ptr_array_new_with_free_func(source_free),
         .link = uplink_new(loop, options->policy, &handlers, &run),
+        .held = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
+        .enclosures = g_ptr_array_new(),
+        .cgroups = g_hash_table_new(NULL, NULL),
         .children = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
     };
     run_catch_signals(&run);

@@ -32,6 +32,7 @@ typedef struct {
     const char *path;
     char *const *argv;
     const Caller *caller; /* of a held child */
+    bool quiet;
     pid_t parent;
 } Program;
 
@@ -78,16 +79,23 @@ static void tether_cut(const int ends[2])
         fcntl(ends[i], F_SETFL, 0);
 }
 
-static bool enter_step(const Child *child)
+static bool streams_quieten(void)
 {
     auto_fd nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    return nothing >= 0 && setpgid(0, 0) == 0 && tether_tie(child->pipe) &&
-           dup2(nothing, STDIN_FILENO) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
+    return nothing >= 0 && dup2(nothing, STDIN_FILENO) >= 0 &&
+           dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
+}
+
+static bool enter_step(const Child *child)
+{
+    return setpgid(0, 0) == 0 && tether_tie(child->pipe) && streams_quieten();
 }
 
 static bool enter_held(const Child *child, const Program *program)
 {
     close(child->pipe[1]);
+    if (program->quiet && !streams_quieten())
+        return false;
     char released = 0;
     if (TEMP_FAILURE_RETRY(read(child->pipe[0], &released, 1)) != 1)
         _exit(EXIT_CANNOT_RUN);
@@ -166,8 +174,8 @@ static bool child_fork(Child *child, const Program *program)
     return child->pidfd >= 0;
 }
 
-static Child *child_new(Loop *loop, char *const *argv, const Caller *caller, ChildExited on_exit,
-                        void *context, GError **error)
+static Child *child_new(Loop *loop, char *const *argv, const Caller *caller, bool quiet,
+                        ChildExited on_exit, void *context, GError **error)
 {
     g_autofree char *path = program_find(argv[0], error);
     if (!path)
@@ -175,7 +183,7 @@ static Child *child_new(Loop *loop, char *const *argv, const Caller *caller, Chi
     Child *child = g_new(Child, 1);
     *child = (Child){
         .pidfd = -1, .held = caller, .pipe = {-1, -1}, .on_exit = on_exit, .context = context};
-    if (!child_fork(child, &(Program){path, argv, caller, getpid()})) {
+    if (!child_fork(child, &(Program){path, argv, caller, quiet, getpid()})) {
         error_set_errno(error, errno, "cannot start %s", argv[0]);
         child_free(child);
         return NULL;
@@ -189,15 +197,16 @@ static Child *child_new(Loop *loop, char *const *argv, const Caller *caller, Chi
 Child *child_start(Loop *loop, char *const *argv, ChildExited on_exit, void *context,
                    GError **error)
 {
-    return child_new(loop, argv, NULL, on_exit, context, error);
+    return child_new(loop, argv, NULL, true, on_exit, context, error);
 }
 
-Child *child_hold(Loop *loop, char *const *argv, ChildExited on_exit, void *context, GError **error)
+Child *child_hold(Loop *loop, char *const *argv, bool quiet, ChildExited on_exit, void *context,
+                  GError **error)
 {
     g_auto(Caller) caller = {0};
     if (!caller_find(&caller, error))
         return NULL;
-    return child_new(loop, argv, &caller, on_exit, context, error);
+    return child_new(loop, argv, &caller, quiet, on_exit, context, error);
 }
 
 bool child_release(Child *child, GError **error)

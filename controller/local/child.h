@@ -19,9 +19,10 @@ char *program_find(const char *program, GError **error);
 Child *child_start(Loop *loop, char *const *argv, ChildExited on_exit, void *context,
                    GError **error);
 
-/* For `inject -- COMMAND`: with this process's terminal and streams, as the user who called sudo.
- * It waits before exec until it is released, and holds each descriptor that is open now. */
-Child *child_hold(Loop *loop, char *const *argv, ChildExited on_exit, void *context,
+/* For the command of a fault: as the user who called sudo, and with this process's streams, or if
+ * `quiet` with those of a `run` step. It waits before exec until it is released, and holds each
+ * descriptor that is open now. */
+Child *child_hold(Loop *loop, char *const *argv, bool quiet, ChildExited on_exit, void *context,
                   GError **error);
 bool child_release(Child *child, GError **error);
 

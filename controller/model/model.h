@@ -27,8 +27,9 @@ typedef struct {
     char **argv;         /* of a run, or of the command that holds a fault */
     Duration timeout;    /* of a run */
 
-    /* What the step of `inject -- COMMAND` left open. Its spec holds stand-ins for these. */
+    /* What a step with a command left open. Its spec holds stand-ins for these. */
     bool targets_command, lasts_longest;
+    bool owns_command; /* by `target: {command}`: the command ends with the fault */
 
     GArray *expect_nodes, *child_nodes, *words; /* as loaded: Node *, Node * and char * */
 } Step;

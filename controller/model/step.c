@@ -28,6 +28,12 @@ static const Param run_params[] = {
     {0},
 };
 
+static const Param command_params[] = {
+    {"command", &param_any_text, offsetof(Step, words), "a program to start, and its arguments",
+     .flags = PARAM_LIST},
+    {0},
+};
+
 static const Param parallel_params[] = {
     {"parallel", &param_node, offsetof(Step, child_nodes), "steps that run together",
      .flags = PARAM_LIST},
@@ -125,13 +131,13 @@ static bool load_held_fault(Step *step, const Node *node, const Experiment *expe
     const Node *name = node_get(node, "fault");
     const FaultKind *kind = fault_kind_find(name->text ? name->text : "", error);
     if (!kind)
-        return false;
-    step->targets_command = !node_get(node, "target");
-    step->lasts_longest = !node_get(node, "for") && !kind->instant;
+        return step->owns_command && node_locate(error, name);
+    step->targets_command = step->owns_command || !node_get(node, "target");
+    step->lasts_longest = !step->owns_command && !node_get(node, "for") && !kind->instant;
     if (step->targets_command && kind->instant)
-        return raise_error(error, ERROR_INVALID,
-                           "%s strikes before the command starts, so it needs another target",
-                           kind->name);
+        return node_fail(error, step->owns_command ? node_get(node, "target") : NULL,
+                         "%s strikes before the command starts, so it needs another target",
+                         kind->name);
 
     g_autoptr(Node) complete = node_copy(node);
     if (step->targets_command) {
@@ -142,25 +148,46 @@ static bool load_held_fault(Step *step, const Node *node, const Experiment *expe
         node_set(complete, "for", node_new_scalar("1h"));
     if (!load_fault(step, complete, experiment, error))
         return false;
-    step->argv = g_strdupv(experiment->command);
-    step->length = NEVER;
+    if (!step->owns_command) {
+        step->argv = g_strdupv(experiment->command);
+        step->length = NEVER;
+    }
     return true;
+}
+
+static bool step_take_words(Step *step, const Node *words, GError **error)
+{
+    const char *key = words->key->text;
+    if (words->kind == NODE_SCALAR && strpbrk(words->text, " \t\n"))
+        return node_fail(error, words, "'%s' uses no shell; write a list: [program, argument]",
+                         key);
+    if (!*g_array_index(step->words, char *, 0))
+        return node_fail(error, words, "'%s' needs a program", key);
+    step->argv = g_new0(char *, step->words->len + 1);
+    for (unsigned i = 0; i < step->words->len; i++)
+        step->argv[i] = g_strdup(g_array_index(step->words, char *, i));
+    return true;
+}
+
+static bool load_fault_step(Step *step, const Node *node, const Experiment *experiment,
+                            GError **error)
+{
+    const Node *target = node_get(node, "target"), *words = node_get(target, "command");
+    step->owns_command = words != NULL;
+    if (words && target->children->len > 1)
+        return node_fail(error, target, "'command' is the whole target, and takes no other key");
+    if (words &&
+        !(params_load(target, command_params, step, error) && step_take_words(step, words, error)))
+        return false;
+    return words || experiment->command ? load_held_fault(step, node, experiment, error)
+                                        : load_fault(step, node, experiment, error);
 }
 
 static bool load_run(Step *step, const Node *node, GError **error)
 {
-    if (!load_keys(step, node, run_params, error))
-        return false;
-    const Node *words = node_get(node, "run");
-    if (words->kind == NODE_SCALAR && strpbrk(words->text, " \t\n"))
-        return node_fail(error, words, "'run' uses no shell; write a list: [program, argument]");
-    if (!*g_array_index(step->words, char *, 0))
-        return node_fail(error, words, "'run' needs a program");
-    step->argv = g_new0(char *, step->words->len + 1);
-    for (unsigned i = 0; i < step->words->len; i++)
-        step->argv[i] = g_strdup(g_array_index(step->words, char *, i));
     step->length = NEVER;
-    return true;
+    return load_keys(step, node, run_params, error) &&
+           step_take_words(step, node_get(node, "run"), error);
 }
 
 static bool load_parallel(Step *step, const Node *node, Experiment *experiment, const char *label,
@@ -180,8 +207,7 @@ static bool load_action(Step *step, const Node *node, Experiment *experiment, co
 {
     switch (step->action) {
     case ACTION_FAULT:
-        return experiment->command ? load_held_fault(step, node, experiment, error)
-                                   : load_fault(step, node, experiment, error);
+        return load_fault_step(step, node, experiment, error);
     case ACTION_WAIT:
         return load_keys(step, node, wait_params, error);
     case ACTION_RUN:

@@ -64,7 +64,7 @@ void command_task_on_exit(Task *task, int status)
         return;
     fault_task_end(task);
     const char *program = task->step->argv[0];
-    if (is_held(task))
+    if (is_held(task) && !task->step->owns_command)
         task->runner->result->command_status =
             WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     if (!WIFEXITED(status))

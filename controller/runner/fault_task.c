@@ -98,7 +98,9 @@ static void fault_note_end(Task *task)
     task->striking = false;
     phases_note_fault_end(task->runner);
     const FaultSpec *spec = fault_task_spec(task);
-    if (task->command_runs && !spec->kind->instant && !task->runner->stopping)
+    if (task->step->owns_command)
+        command_task_stop(task);
+    else if (task->command_runs && !spec->kind->instant && !task->runner->stopping)
         task_fail(task, VERDICT_INCONCLUSIVE,
                   "the fault ran out after %s (%s), and %s went on without it",
                   duration_format(spec->duration).text,

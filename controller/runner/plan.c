@@ -64,7 +64,8 @@ static bool plan_complete(Task *task, GError **error)
     const Runner *runner = task->runner;
     g_autoptr(Node) keys = node_from_json(task->step->fault->json);
     if (task->step->targets_command)
-        node_set(node_get(keys, "target"), "cgroup", node_new_scalar(runner->setup.command_cgroup));
+        node_set(node_get(keys, "target"), "cgroup",
+                 node_new_scalar(g_hash_table_lookup(runner->setup.command_cgroups, task->step)));
     if (task->step->lasts_longest)
         node_set(keys, "for",
                  node_new_scalar(message_text(runner->result->limits, "max_duration")));

@@ -15,7 +15,7 @@ typedef struct {
     const Policy *policy;
     const char *id;
     int64_t seed;
-    const char *command_cgroup; /* where a held command waits, if it is the target */
+    GHashTable *command_cgroups; /* by Step: where its command waits, if that is the target */
 } RunnerSetup;
 
 Runner *runner_new(const RunnerSetup *setup);

@@ -19,7 +19,7 @@ static Task *task_new(Runner *runner, const Step *step, Task *parent, GArray *re
         .fault = step->fault ? step->fault->kind->name : NULL,
         .summary = step_describe(step),
         .depth = parent ? task_result(parent)->depth + 1 : 0,
-        .runs_program = step->action == ACTION_RUN,
+        .runs_program = step->action == ACTION_RUN || step->owns_command,
     };
     g_array_append_val(results, result);
     PTR_ARRAY_FOREACH (const Step, child, step->children)

@@ -8,7 +8,7 @@
 typedef struct {
     unsigned task; /* names it to runner_on_exit */
     char *const *argv;
-    bool held; /* the command of `inject -- COMMAND`, which waits to be released */
+    bool held; /* the command of a fault, which waits to be released */
 } Launch;
 
 /* None of these blocks, or calls the runner back before it returns. */

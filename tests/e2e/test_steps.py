@@ -101,3 +101,19 @@ def test_after_a_crash_the_rollback_is_listed_as_owed_and_not_run(box):
     status.wait()
     assert "restore-the-flag" in status.stdout and "trial-0" in status.stdout
     assert not (box.folder / "restore-the-flag").exists()
+
+
+def test_each_step_may_start_its_own_target(box):
+    scene = Scene(box)
+    call = f"exec 3<>/dev/tcp/{scene.address.host}/{scene.address.port}"
+    refused = {"fault": "net.refuse", "for": span(1)}
+    result = box.run(
+        refused | {"target": {"command": ["bash", "-c", f"echo noise; ! ({call})"]}},
+        {"parallel": [refused | {"target": {"command": ["bash", "-c", f"({call}); exec sleep 60"]}},
+                      {"run": ["bash", "-c", call]}]}).verdict("passed", within=10)
+    assert [step["affected"] for step in result["steps"] if step["fault"]] == [1, 1]
+    assert result["command_status"] is None
+    failing = refused | {"target": {"command": ["bash", "-c", call]}}
+    assert "exited with status 1" in box.run(failing).verdict("failed")["reason"]
+    mixed = refused | {"target": {"command": ["true"], "user": "root"}}
+    assert "no other key" in box.run(mixed).verdict("invalid")["reason"]
