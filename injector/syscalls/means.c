@@ -63,8 +63,7 @@ static char *syscall_examine(Injector *injector, const FaultKind *kind, GError *
     return names->len ? g_strdup(names->str) : NULL;
 }
 
-/* Follows symbolic links as the target would. NULL if the path does not exist yet. */
-static char *path_resolve(const char *path, const GArray *processes)
+char *syscall_path_resolve(const char *path, const GArray *processes)
 {
     g_autofree char *link =
         g_strdup_printf("/proc/%d/root", g_array_index(processes, Process, 0).pid);
@@ -95,7 +94,7 @@ static bool syscall_plan(Fault *fault, const Selection *selection, json_t *plan,
     if (!processes || !means_choose(fault, selection, &offer, error))
         return false;
     json_object_set_new(plan, "means", json_string(offer));
-    g_autofree char *real_path = path ? path_resolve(path, processes) : NULL;
+    g_autofree char *real_path = path ? syscall_path_resolve(path, processes) : NULL;
     if (path && !real_path)
         plan_note(plan, "%s does not exist yet, as the target sees it", path);
     return true;
@@ -110,7 +109,7 @@ static bool syscall_prepare(Fault *fault, const Selection *selection, GError **e
     trapping->means = processes ? means_choose(fault, selection, &offer, error) : NULL;
     if (!trapping->means)
         return false;
-    g_autofree char *real_path = path ? path_resolve(path, processes) : NULL;
+    g_autofree char *real_path = path ? syscall_path_resolve(path, processes) : NULL;
     trapping->trap = trap_new(fault->spec, real_path, fault->seed, -1, error);
     if (trapping->trap)
         trapping->state = trapping->means->open(fault, trapping->trap, selection, error);

@@ -39,3 +39,6 @@ extern const Means seccomp_means, lsm_means, ptrace_means;
 extern const Param syscall_params[];
 extern const FaultMethods syscall_methods;
 bool syscall_validate(void *settings, const Node *step, GError **error);
+
+/* Follows symbolic links as the first of `processes` would. NULL if the path does not exist yet. */
+char *syscall_path_resolve(const char *path, const GArray *processes);
