@@ -22,14 +22,14 @@ const char *state_directory(void)
 }
 
 /* A socket's address holds only 108 bytes, so the folder is named by a descriptor. */
-static int socket_open(const char *directory, bool listening)
+int folder_socket_open(const char *directory, const char *name, int type, bool listening)
 {
     auto_fd folder = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    auto_fd fd = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    auto_fd fd = folder < 0 ? -1 : socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    g_snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" SOCKET_NAME, folder);
+    g_snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder, name);
     if (!listening)
         return connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ? -1 : g_steal_fd(&fd);
     /* bind gives the file the mode of the socket, so it is never open to others. */
@@ -41,13 +41,13 @@ static int socket_open(const char *directory, bool listening)
 
 int agent_socket_connect(const char *directory)
 {
-    return socket_open(directory, false);
+    return folder_socket_open(directory, SOCKET_NAME, SOCK_STREAM, false);
 }
 
 int agent_socket_listen(const char *directory)
 {
     agent_socket_remove(directory);
-    return socket_open(directory, true);
+    return folder_socket_open(directory, SOCKET_NAME, SOCK_STREAM, true);
 }
 
 void agent_socket_remove(const char *directory)

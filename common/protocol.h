@@ -17,8 +17,12 @@
 /* SQUALL_STATE_DIR, or /var/lib/squall, as an absolute path. */
 const char *state_directory(void);
 
-/* The agent's socket in that folder, whatever the length of its path. Both return a close-on-exec
- * descriptor, or -1 with errno set. Only the holder of the agent's lock may listen. */
+/* Connects to a Unix socket in a folder, or listens there for this user alone; or is -1. */
+int folder_socket_open(const char *directory, const char *name, int type, bool listening);
+
+/* The agent's socket in the state folder, whatever the length of its path. Both return a
+ * close-on-exec descriptor, or -1 with errno set. Only the holder of the agent's lock may listen.
+ */
 int agent_socket_connect(const char *directory);
 int agent_socket_listen(const char *directory);
 void agent_socket_remove(const char *directory);

@@ -5,6 +5,7 @@
 
 #include "controller/local/child.h"
 #include "controller/local/enclosure.h"
+#include "controller/local/keeper_process.h"
 #include "controller/local/uplink.h"
 #include "controller/runner/runner.h"
 
@@ -17,6 +18,7 @@ typedef struct {
     Uplink *link;
     GHashTable *held;      /* from a step's argv to its Child, until that is released */
     GPtrArray *enclosures; /* Enclosure */
+    GPtrArray *keepers;    /* KeeperProcess */
     GHashTable *cgroups;   /* from a Step to its enclosure's */
     GHashTable *children;  /* from a task's number to its Child */
     Runner *runner;
@@ -166,7 +168,11 @@ static void run_catch_signals(Run *run)
 
 static bool run_hold_command(Run *run, const Step *step, const char *id, GError **error)
 {
-    Child *child = child_hold(run->loop, step->argv, step->owns_command, run_on_exit, run, error);
+    g_autoptr(GBytes) filter = NULL;
+    if (step->targets_command && !fault_spec_filter(step->fault, &filter, error))
+        return false;
+    Child *child =
+        child_hold(run->loop, step->argv, step->owns_command, filter, run_on_exit, run, error);
     if (!child)
         return false;
     g_hash_table_insert(run->held, step->argv, child);
@@ -179,7 +185,12 @@ static bool run_hold_command(Run *run, const Step *step, const char *id, GError 
         return false;
     g_ptr_array_add(run->enclosures, enclosure);
     g_hash_table_insert(run->cgroups, (void *)step, (void *)enclosure_cgroup(enclosure));
-    return true;
+    if (!filter)
+        return true;
+    KeeperProcess *keeper = keeper_process_start(child, enclosure_cgroup(enclosure), error);
+    if (keeper)
+        g_ptr_array_add(run->keepers, keeper);
+    return keeper != NULL;
 }
 
 /* Comes before any connection is made: a held child would keep that open. */
@@ -256,6 +267,7 @@ static void run_clear(Run *run, Result *result)
     g_ptr_array_unref(run->sources);
     g_hash_table_unref(run->held);
     g_hash_table_unref(run->children);
+    g_ptr_array_unref(run->keepers);
     PTR_ARRAY_FOREACH (Enclosure, enclosure, run->enclosures) {
         g_autoptr(GError) error = NULL;
         if (!enclosure_remove(enclosure, &error))
@@ -280,6 +292,7 @@ Result *experiment_run(const Experiment *experiment, const RunOptions *options)
         .link = uplink_new(loop, options->policy, &handlers, &run),
         .held = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
         .enclosures = g_ptr_array_new(),
+        .keepers = g_ptr_array_new_with_free_func((GDestroyNotify)keeper_process_free),
         .cgroups = g_hash_table_new(NULL, NULL),
         .children = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
     };

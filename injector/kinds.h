@@ -12,6 +12,7 @@ typedef struct {
     const Param *params; /* fills the settings */
     size_t settings_size;
     bool instant; /* it strikes and is over, so it needs no `for` */
+    bool halts_target; /* a command that is its target could never start */
 
     /* Optional: checks what no single row can. `step` is the map, for positions. */
     bool (*validate)(void *settings, const Node *step, GError **error);
@@ -60,5 +61,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FaultSpec, fault_spec_free)
 /* The fault in one line, as understood: "net.delay on cgroup shop: delay 300ms, peer :9000". */
 char *fault_spec_describe(const FaultSpec *spec);
 
+/* Whether it strikes once, so that its `for` is only a watch: an instant kind without `every`. */
+bool fault_spec_is_instant(const FaultSpec *spec);
+
 /* Whether it takes in the whole host: `everything`, with neither `peer` nor `port`. */
 bool fault_spec_is_sweeping(const FaultSpec *spec);
+
+/* Sets `*filter` if a command that is started as this fault's target is to load one. */
+bool fault_spec_filter(const FaultSpec *spec, GBytes **filter, GError **error);
+
+/* Between fork and exec, as root: loads the filter, and sends its listener to the keeper on that
+ * socket, which exec must close. Sets errno. */
+bool filter_enter(GBytes *filter, int keeper);
+
+/* Where the agent finds the keeper of the command in that cgroup. -1 with errno set on failure. */
+int keeper_socket_listen(const char *cgroup);
+void keeper_socket_remove(const char *cgroup);

@@ -4,10 +4,12 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "controller/local/caller.h"
+#include "injector/kinds.h"
 
 #define STOP_GRACE (2 * SECOND)
 
@@ -22,6 +24,8 @@ struct Child {
     /* A held child waits to read from this pipe. For another, it is the tether: see tether_tie. */
     int pipe[2];
 
+    int keeper_end; /* with a filter, until it is taken; else -1 */
+
     Event *exited, *overdue;
     ChildExited on_exit;
     void *context;
@@ -33,6 +37,8 @@ typedef struct {
     char *const *argv;
     const Caller *caller; /* of a held child */
     bool quiet;
+    GBytes *filter;
+    int keeper; /* with a filter: the child's end of the socket to its keeper */
     pid_t parent;
 } Program;
 
@@ -93,12 +99,19 @@ static bool enter_step(const Child *child)
 
 static bool enter_held(const Child *child, const Program *program)
 {
+    /* A process that is called squall is never a fault's victim. */
+    prctl(PR_SET_NAME, "held-command");
     close(child->pipe[1]);
+    if (program->filter)
+        close(child->keeper_end);
     if (program->quiet && !streams_quieten())
         return false;
     char released = 0;
     if (TEMP_FAILURE_RETRY(read(child->pipe[0], &released, 1)) != 1)
         _exit(EXIT_CANNOT_RUN);
+    /* Only root may load a filter and still let set-uid programs work. */
+    if (program->filter && !filter_enter(program->filter, program->keeper))
+        return false;
     /* A change of user clears the parent-death signal, so that comes second. */
     if (!caller_become(program->caller) || prctl(PR_SET_PDEATHSIG, SIGTERM) < 0)
         return false;
@@ -152,10 +165,16 @@ static void child_on_overdue(evutil_socket_t fd G_GNUC_UNUSED, short events G_GN
     child_signal(data, SIGKILL);
 }
 
-static bool child_fork(Child *child, const Program *program)
+static bool child_fork(Child *child, Program *program)
 {
-    if (pipe2(child->pipe, O_CLOEXEC) < 0)
+    int ends[2] = {-1, -1};
+    if (pipe2(child->pipe, O_CLOEXEC) < 0 ||
+        (program->filter && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0))
         return false;
+    child->keeper_end = ends[0];
+    /* Only the child keeps this end, so that its exec shows as a hang-up. */
+    auto_fd keeper = ends[1];
+    program->keeper = keeper;
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -175,15 +194,19 @@ static bool child_fork(Child *child, const Program *program)
 }
 
 static Child *child_new(Loop *loop, char *const *argv, const Caller *caller, bool quiet,
-                        ChildExited on_exit, void *context, GError **error)
+                        GBytes *filter, ChildExited on_exit, void *context, GError **error)
 {
     g_autofree char *path = program_find(argv[0], error);
     if (!path)
         return NULL;
     Child *child = g_new(Child, 1);
-    *child = (Child){
-        .pidfd = -1, .held = caller, .pipe = {-1, -1}, .on_exit = on_exit, .context = context};
-    if (!child_fork(child, &(Program){path, argv, caller, quiet, getpid()})) {
+    *child = (Child){.pidfd = -1,
+                     .held = caller,
+                     .pipe = {-1, -1},
+                     .keeper_end = -1,
+                     .on_exit = on_exit,
+                     .context = context};
+    if (!child_fork(child, &(Program){path, argv, caller, quiet, filter, -1, getpid()})) {
         error_set_errno(error, errno, "cannot start %s", argv[0]);
         child_free(child);
         return NULL;
@@ -197,16 +220,16 @@ static Child *child_new(Loop *loop, char *const *argv, const Caller *caller, boo
 Child *child_start(Loop *loop, char *const *argv, ChildExited on_exit, void *context,
                    GError **error)
 {
-    return child_new(loop, argv, NULL, true, on_exit, context, error);
+    return child_new(loop, argv, NULL, true, NULL, on_exit, context, error);
 }
 
-Child *child_hold(Loop *loop, char *const *argv, bool quiet, ChildExited on_exit, void *context,
-                  GError **error)
+Child *child_hold(Loop *loop, char *const *argv, bool quiet, GBytes *filter, ChildExited on_exit,
+                  void *context, GError **error)
 {
     g_auto(Caller) caller = {0};
     if (!caller_find(&caller, error))
         return NULL;
-    return child_new(loop, argv, &caller, quiet, on_exit, context, error);
+    return child_new(loop, argv, &caller, quiet, filter, on_exit, context, error);
 }
 
 bool child_release(Child *child, GError **error)
@@ -215,6 +238,11 @@ bool child_release(Child *child, GError **error)
         return raise_error(error, ERROR_REFUSED, "the command was killed before it could start");
     return write(child->pipe[1], "", 1) == 1 ||
            raise_errno(error, errno, "cannot start the command");
+}
+
+int child_take_keeper_end(Child *child)
+{
+    return g_steal_fd(&child->keeper_end);
 }
 
 pid_t child_pid(const Child *child)
@@ -241,5 +269,6 @@ void child_free(Child *child)
     fd_clear(&child->pidfd);
     fd_clear(&child->pipe[0]);
     fd_clear(&child->pipe[1]);
+    fd_clear(&child->keeper_end);
     g_free(child);
 }

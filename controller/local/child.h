@@ -21,10 +21,14 @@ Child *child_start(Loop *loop, char *const *argv, ChildExited on_exit, void *con
 
 /* For the command of a fault: as the user who called sudo, and with this process's streams, or if
  * `quiet` with those of a `run` step. It waits before exec until it is released, and holds each
- * descriptor that is open now. */
-Child *child_hold(Loop *loop, char *const *argv, bool quiet, ChildExited on_exit, void *context,
-                  GError **error);
+ * descriptor that is open now. `filter`, if not NULL, is from fault_spec_filter, and then it needs
+ * a keeper. */
+Child *child_hold(Loop *loop, char *const *argv, bool quiet, GBytes *filter, ChildExited on_exit,
+                  void *context, GError **error);
 bool child_release(Child *child, GError **error);
+
+/* Hands over the socket on which a child with a filter will send its listener. */
+int child_take_keeper_end(Child *child);
 
 pid_t child_pid(const Child *child);
 

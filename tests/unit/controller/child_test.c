@@ -115,7 +115,7 @@ static void a_held_command_waits_and_runs_as_the_caller_of_sudo(void **state G_G
     char *argv[] = {"sh", "-c", "echo >&9; [ \"$(id -u) $(id -G) $USER\" = '1 1 daemon' ]", NULL};
     g_setenv("SUDO_UID", "1", true);
     g_setenv("SUDO_GID", "1", true);
-    Child *child = child_hold(loop, argv, false, note_exit, &status, NULL);
+    Child *child = child_hold(loop, argv, false, NULL, note_exit, &status, NULL);
     g_unsetenv("SUDO_UID");
     close(9);
     assert_int_equal(poll(&(struct pollfd){witness, POLLIN, 0}, 1, 100), 0);
@@ -149,7 +149,7 @@ static void a_cgroup_is_swept_once_its_controller_is_dead(void **state G_GNUC_UN
     g_autofree char *id = g_strdup_printf("test%d", getpid());
     g_setenv("SQUALL_STATE_DIR", folder, true);
     g_autoptr(Loop) loop = loop_new();
-    Child *child = child_hold(loop, (char *[]){"true", NULL}, false, note_exit, NULL, NULL);
+    Child *child = child_hold(loop, (char *[]){"true", NULL}, false, NULL, note_exit, NULL, NULL);
     g_autofree char *before = cgroups_of(child_pid(child));
     pid_t controller = fork();
     assert_true(controller >= 0);

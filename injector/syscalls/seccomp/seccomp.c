@@ -1,0 +1,97 @@
+/* The agent's side of seccomp notification: it gives a command's keeper the fault to apply. */
+#include <sys/socket.h>
+
+#include "common/protocol.h"
+#include "injector/syscalls/means.h"
+#include "injector/syscalls/seccomp/filter.h"
+#include "injector/syscalls/seccomp/wire.h"
+
+#define ANSWER_TIMEOUT_SECONDS 2
+
+typedef struct {
+    const Trap *trap;
+    int socket;
+    bool mourned; /* the keeper's death has been reported */
+} KeeperLink;
+
+static bool seccomp_exists(G_GNUC_UNUSED Injector *injector, GError **error)
+{
+    return filter_is_supported() ||
+           raise_error(error, ERROR_REFUSED, "this kernel has no seccomp notification");
+}
+
+static char *seccomp_offer(Fault *fault, const Selection *selection, GError **error)
+{
+    const char *cgroup = fault->spec->target.cgroup;
+    auto_fd keeper = cgroup && !selection->by_process ? keeper_socket_connect(cgroup) : -1;
+    if (keeper >= 0 && agent_socket_trusted_peer(keeper) >= 0)
+        return g_strdup("seccomp notification, which adds some microseconds to each such call "
+                        "until the command and its children have exited");
+    g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
+                "seccomp notification is only for a command that Squall starts");
+    return NULL;
+}
+
+static bool orders_send(int keeper, const Trap *trap)
+{
+    /* A path need not be UTF-8. */
+    g_autofree char *path = g_strescape(trap->real_path ? trap->real_path : "", NULL);
+    g_autoptr(json_t) orders = json_pack("{sOsssI}", "spec", trap->spec->json, "path", path, "seed",
+                                         (json_int_t)trap->seed);
+    g_autofree char *text = json_dumps(orders, JSON_COMPACT);
+    const struct timeval timeout = {.tv_sec = ANSWER_TIMEOUT_SECONDS};
+    char answer = 0;
+    return text && setsockopt(keeper, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0 &&
+           wire_send(keeper, text, trap->gauge_fd) &&
+           TEMP_FAILURE_RETRY(read(keeper, &answer, 1)) == 1;
+}
+
+static void *seccomp_open(Fault *fault, Trap *trap, G_GNUC_UNUSED const Selection *selection,
+                          GError **error)
+{
+    auto_fd keeper = keeper_socket_connect(fault->spec->target.cgroup);
+    if (keeper < 0 || !orders_send(keeper, trap)) {
+        g_set_error(error, SQUALL_ERROR, ERROR_FAILED,
+                    "the command's keeper did not take the fault");
+        return NULL;
+    }
+    KeeperLink *link = g_new(KeeperLink, 1);
+    *link = (KeeperLink){.trap = trap, .socket = g_steal_fd(&keeper)};
+    return link;
+}
+
+static void seccomp_notice(void *state, bool turned)
+{
+    const KeeperLink *link = state;
+    if (turned && !trap_strikes(link->trap, clock_now()))
+        send(link->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static bool seccomp_follow(void *state, G_GNUC_UNUSED const Selection *selection, GError **error)
+{
+    KeeperLink *link = state;
+    link->mourned = wire_is_cut(link->socket);
+    return !link->mourned ||
+           raise_error(error, ERROR_FAILED,
+                       "the command's keeper has died, so the chosen calls of the command and its "
+                       "children fail with ENOSYS until they exit");
+}
+
+/* The command may have ended of the keeper's death before `follow` could see that. */
+static bool seccomp_close(void *state, GError **error)
+{
+    g_autofree KeeperLink *link = state;
+    bool sound = link->mourned || seccomp_follow(link, NULL, error);
+    fd_clear(&link->socket);
+    return sound;
+}
+
+const Means seccomp_means = {
+    .name = "seccomp notification",
+    .exists = seccomp_exists,
+    .offer = seccomp_offer,
+    .open = seccomp_open,
+    .notice = seccomp_notice,
+    .follow = seccomp_follow,
+    .close = seccomp_close,
+};
