@@ -7,7 +7,7 @@
 /* In an argument that sendmsg does not have. No filter traps a sendmsg that carries it. */
 #define WIRE_MARK 0x537175616c6cUL
 
-#define WIRE_MAX_BYTES (128 * 1024)
+#define WIRE_MAX_BYTES ((size_t)128 * 1024)
 
 /* Safe between fork and exec. Sets errno. */
 bool wire_send(int socket, const char *text, int fd);
