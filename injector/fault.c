@@ -99,7 +99,7 @@ bool fault_apply(Fault *fault, GError **error)
     const FaultSpec *spec = fault->spec;
     if (course->stopped || course->applied || course->stage != STAGE_PREPARED)
         return raise_error(error, ERROR_FAILED, "only a prepared fault can start, and only once");
-    course->lease = lease_start(clock_now(), spec->kind->instant ? 0 : spec->duration, spec->pulse);
+    course->lease = lease_start(clock_now(), spec->duration, spec->pulse);
     course->applied = true;
     if (fault_methods(fault)->apply(fault, &course->lease.level, error))
         return true;

@@ -13,6 +13,7 @@ struct Injector {
     Network *network;         /* NULL until a network fault needs it */
     Interceptor *interceptor; /* NULL unless a protocol fault is prepared */
     Tracer *tracer;           /* NULL unless a fault traces processes */
+    GHashTable *sleepers;     /* a set of Sleeper; NULL unless a pause is prepared */
 };
 
 /* The part of a fault's life that is the same for every kind. */

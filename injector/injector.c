@@ -1,7 +1,10 @@
 #include "injector/injector.h"
 
 #include "common/protocol.h"
+#include "injector/net/filters.h"
 #include "injector/net/network.h"
+#include "injector/net/veth.h"
+#include "injector/processes/sleeper.h"
 
 void injector_set_up_process(void)
 {
@@ -43,7 +46,9 @@ json_t *injector_examine(Injector *injector)
 
 json_t *injector_recover(Journal *journal)
 {
-    return journal_replay(journal, network_journal_kinds);
+    static const JournalKind *const kinds[] = {&filters_journal_kind, &veth_journal_kind,
+                                               &sleeper_journal_kind, NULL};
+    return journal_replay(journal, kinds);
 }
 
 void injector_free(Injector *injector)

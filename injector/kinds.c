@@ -6,17 +6,29 @@
 #define PULSE_MINIMUM (10 * MILLISECOND)
 
 const FaultKind *const fault_kinds[] = {
-    &net_delay_kind,      &net_loss_kind,
-    &net_corrupt_kind,    &net_duplicate_kind,
-    &net_reorder_kind,    &net_rate_kind,
-    &net_partition_kind,  &net_refuse_kind,
-    &net_reset_kind,      &dns_error_kind,
-    &dns_delay_kind,      &http_error_kind,
-    &http_delay_kind,     &http_lose_kind,
-    &http_duplicate_kind, &grpc_error_kind,
-    &grpc_delay_kind,     &tls_certificate_kind,
-    &syscall_error_kind,  &syscall_delay_kind,
-    &process_kill_kind,   NULL,
+    &net_delay_kind,
+    &net_loss_kind,
+    &net_corrupt_kind,
+    &net_duplicate_kind,
+    &net_reorder_kind,
+    &net_rate_kind,
+    &net_partition_kind,
+    &net_refuse_kind,
+    &net_reset_kind,
+    &dns_error_kind,
+    &dns_delay_kind,
+    &http_error_kind,
+    &http_delay_kind,
+    &http_lose_kind,
+    &http_duplicate_kind,
+    &grpc_error_kind,
+    &grpc_delay_kind,
+    &tls_certificate_kind,
+    &syscall_error_kind,
+    &syscall_delay_kind,
+    &process_kill_kind,
+    &process_pause_kind,
+    NULL,
 };
 
 static bool kind_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
@@ -180,6 +192,11 @@ char *fault_spec_describe(const FaultSpec *spec)
                                duration_format(spec->pulse.active).text,
                                duration_format(spec->pulse.idle).text);
     return g_string_free(text, false);
+}
+
+bool fault_spec_is_instant(const FaultSpec *spec)
+{
+    return spec->kind->instant && !json_object_get(spec->json, "every");
 }
 
 bool fault_spec_is_sweeping(const FaultSpec *spec)

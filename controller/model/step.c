@@ -134,7 +134,7 @@ static bool load_held_fault(Step *step, const Node *node, const Experiment *expe
         return step->owns_command && node_locate(error, name);
     step->targets_command = step->owns_command || !node_get(node, "target");
     step->lasts_longest = !step->owns_command && !node_get(node, "for") && !kind->instant;
-    if (step->targets_command && kind->instant)
+    if (step->targets_command && (kind->instant || kind->halts_target))
         return node_fail(error, step->owns_command ? node_get(node, "target") : NULL,
                          "%s strikes before the command starts, so it needs another target",
                          kind->name);
@@ -281,7 +281,7 @@ static char *argv_describe(char *const *argv)
 char *fault_step_describe(const Step *step, const FaultSpec *spec)
 {
     g_autofree char *fault = fault_spec_describe(spec);
-    bool instant = spec->kind->instant;
+    bool instant = fault_spec_is_instant(spec);
     Duration length = !step->argv ? step->length : instant ? 0 : spec->duration;
     if (length == 0)
         return g_steal_pointer(&fault);

@@ -41,6 +41,12 @@ static void fault_announce(Runner *runner)
     runner->announced = true;
 }
 
+/* The agent goes on watching such a fault's target, but recovery is timed from the blow. */
+static bool fault_is_watched(const FaultSpec *spec)
+{
+    return fault_spec_is_instant(spec) && spec->duration > 0;
+}
+
 static void fault_on_applied(void *subject, const json_t *reply G_GNUC_UNUSED, const GError *error)
 {
     Task *task = subject;
@@ -53,6 +59,8 @@ static void fault_on_applied(void *subject, const json_t *reply G_GNUC_UNUSED, c
         return;
     }
     runner->begun = true;
+    if (fault_is_watched(fault_task_spec(task)))
+        phases_note_fault_end(runner);
     if (task->state != TASK_STARTING) {
         task_result(task)->status = STEP_INTERRUPTED;
         task_result(task)->started = runner->now - runner->started;
@@ -96,11 +104,12 @@ static void fault_note_end(Task *task)
     if (!task->striking)
         return;
     task->striking = false;
-    phases_note_fault_end(task->runner);
     const FaultSpec *spec = fault_task_spec(task);
+    if (!fault_is_watched(spec))
+        phases_note_fault_end(task->runner);
     if (task->step->owns_command)
         command_task_stop(task);
-    else if (task->command_runs && !spec->kind->instant && !task->runner->stopping)
+    else if (task->command_runs && !fault_spec_is_instant(spec) && !task->runner->stopping)
         task_fail(task, VERDICT_INCONCLUSIVE,
                   "the fault ran out after %s (%s), and %s went on without it",
                   duration_format(spec->duration).text,

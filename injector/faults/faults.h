@@ -24,3 +24,4 @@ extern const FaultKind tls_certificate_kind;
 extern const FaultKind syscall_error_kind;
 extern const FaultKind syscall_delay_kind;
 extern const FaultKind process_kill_kind;
+extern const FaultKind process_pause_kind;

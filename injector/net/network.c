@@ -23,9 +23,6 @@
 /* Above four descriptors for each of the most devices that can be hooked. */
 #define HIGH_DESCRIPTOR (4 * MAX_DEVICES + 2047)
 
-const JournalKind *const network_journal_kinds[] = {&filters_journal_kind, &veth_journal_kind,
-                                                    NULL};
-
 static void network_free(Network *network)
 {
     fd_clear(&network->lifeline);

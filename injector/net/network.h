@@ -57,6 +57,3 @@ void network_unwatch(Network *network, Watch watch);
 
 /* Makes the classifier judge every flow afresh. */
 void network_touch(Network *network);
-
-/* Ends with NULL. */
-extern const JournalKind *const network_journal_kinds[];

@@ -69,6 +69,10 @@ def test_podman_by_id_prefix_and_name(machine):
     namesake = start_podman_container(machine, "shop-admin")
     assert_resolves(machine, shop, "shop")
     assert_struck_alone(machine, shop.address, namesake.address, container="shop")
+    with machine.fault("process.pause", container="shop"):
+        eventually("the pause", lambda: linux.is_stopped(shop.pid))
+        assert_delayed(namesake.address, 0)
+    assert_delayed(shop.address, 0)
     assert_killed(machine, "shop", shop.pid)
     assert_delayed(namesake.address, 0)
 

@@ -73,3 +73,19 @@ def test_instances_slices_and_scopes_resolve(machine):
     for name, pid in {"shop-cart@eu-1": instance, "shop-cart@": instance, "till.service": till,
                       "shop.slice": till, "visit.scope": scope.pid}.items():
         assert planned_victims(machine, unit=name, count="all") == [pid], name
+
+
+def test_a_pause_takes_the_whole_unit_and_kills_are_timed(machine):
+    start_unit(machine, "shop", "--property=Restart=always", "--property=RestartSec=500ms",
+               "/bin/sh", "-c", "sleep 600 & exec sleep 600")
+    eventually("a child", lambda: len(members("shop")) == 2)
+    with machine.fault("process.pause", unit="shop"):
+        eventually("the pause", lambda: all(map(linux.is_stopped, members("shop"))))
+    assert not any(map(linux.is_stopped, members("shop")))
+
+    first = main_pid("shop")
+    run = machine.inject("process.kill", unit="shop", every=span(2), for_=span(3.8))
+    details = run.verdict("passed")["steps"][0]["details"]
+    killed = [victim["pid"] for victim in details["victims"]]
+    assert killed[0] == first and len({*killed, main_pid("shop")}) == 3
+    assert all(450 < time < scaled(2000) for time in details["each_back_after_ms"])

@@ -89,3 +89,9 @@ def exits_within(pid: int, seconds: float | None) -> bool:
 
 def reap(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def is_stopped(pid: int) -> bool:
+    """By a signal, or by a tracer."""
+    with open(f"/proc/{pid}/stat") as file:
+        return file.read().rpartition(")")[2].split()[0] in "Tt"

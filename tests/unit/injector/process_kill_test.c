@@ -51,7 +51,7 @@ static void the_planned_victims_and_no_others_die(void **state)
     Lab *lab = *state;
     for (int i = 0; i < 7; i++)
         lab_spawn(lab, (Child){.name = lab->name});
-    g_autoptr(Fault) fault = kill_new(lab, NULL, "count: 50%\nsignal: TERM\nfor: 1m");
+    g_autoptr(Fault) fault = kill_new(lab, NULL, "count: 50%\nsignal: TERM");
     g_autoptr(json_t) plan = fault_plan(fault, NULL);
     json_t *victims = json_object_get(plan, "victims");
     assert_true(fault_prepare(fault, NULL));
@@ -156,6 +156,36 @@ static void a_container_loses_its_init_unless_that_ends_a_protected_process(void
     assert_refused(lab, target, "", "the whole container");
 }
 
+static void a_stopped_fault_strikes_no_further_round(void **state)
+{
+    Lab *lab = *state;
+    pid_t first = lab_spawn(lab, (Child){.name = lab->name});
+    g_autoptr(Fault) fault = kill_new(lab, NULL, "every: 200ms\nfor: 1m");
+    assert_true(fault_prepare(fault, NULL) && fault_apply(fault, NULL));
+    assert_int_equal(lab_reap(lab, first), SIGKILL);
+    pid_t second = lab_spawn(lab, (Child){.name = lab->name});
+    fault_stop(fault);
+    g_usleep(250000);
+    /* As when the stop comes while the worker is already following. */
+    assert_true(fault_spec(fault)->kind->methods->follow(
+        fault, lab_select(lab, "process: %s", lab->name), NULL));
+    assert_spared(lab, second);
+}
+
+static void every_needs_a_length_and_a_sane_interval(G_GNUC_UNUSED void **state)
+{
+    static const char *const cases[][2] = {{"every: 1s", "'every' needs 'for'"},
+                                           {"every: 50ms\nfor: 1s", "at least 200ms"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text =
+            g_strconcat("fault: process.kill\ntarget: {process: none}\n", cases[i][0], NULL);
+        g_autoptr(Node) step = yaml_parse(text);
+        GError *error = NULL;
+        assert_null(fault_spec_load(step, NULL, &error));
+        assert_error(&error, ERROR_INVALID, cases[i][1]);
+    }
+}
+
 static void the_draw_is_fair_and_shares_are_exact(G_GNUC_UNUSED void **state)
 {
     unsigned hits[100] = {0};
@@ -181,6 +211,8 @@ int main(void)
         lab_test(essential_and_protected_processes_are_spared),
         lab_test(a_unit_loses_its_main_process_unless_narrowed),
         lab_test(a_container_loses_its_init_unless_that_ends_a_protected_process),
+        lab_test(a_stopped_fault_strikes_no_further_round),
+        cmocka_unit_test(every_needs_a_length_and_a_sane_interval),
         cmocka_unit_test(the_draw_is_fair_and_shares_are_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
