@@ -15,7 +15,7 @@
 
 struct file_call {
     __u8 chosen;
-    __s8 descriptor, path; /* the index of an argument, or -1 */
+    __s16 descriptor, path; /* the index of an argument, or -1 */
 };
 
 /* A path, as the digests of its names from the root down. */

@@ -98,9 +98,15 @@ static char *lsm_offer(Fault *fault, const Selection *selection, GError **error)
                     "BPF LSM only fails file-read, file-write and open, under a path that exists");
         return NULL;
     }
-    return lsm_exists(fault->injector, error)
-               ? g_strdup("BPF LSM: calls are judged in the kernel, and no process is stopped")
-               : NULL;
+    if (!lsm_exists(fault->injector, error))
+        return NULL;
+    bool guarded = false;
+    PTR_ARRAY_FOREACH (const Policy, policy, fault->policies)
+        guarded |= policy->protect && policy->protect->len > 0;
+    return g_strconcat(
+        "BPF LSM: no process is stopped, but each system call on the host passes a "
+        "short check",
+        guarded ? "; a new program is spared until it is seen not to be protected" : "", NULL);
 }
 
 static bool programs_configure(struct files_bpf__rodata *constants, const Trap *trap)
