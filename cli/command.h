@@ -72,7 +72,7 @@ struct Command {
 
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
-    command_keeper;
+    command_load, command_keeper;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

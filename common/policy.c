@@ -12,6 +12,7 @@
 #define SYSTEM_POLICY "/etc/squall/policy.yaml"
 #define DEFAULT_MAX_DURATION "15m"
 #define DEFAULT_MAX_PROCESSES "10"
+#define DEFAULT_MIN_FREE "5%"
 
 static bool protected_parse(const Param *param, const Node *node, void *value, GError **error)
 {
@@ -40,6 +41,10 @@ const Param policy_params[] = {
      .help = "the longest that one fault may last (" DEFAULT_MAX_DURATION " unless a policy says)"},
     {KEY(max_processes, param_integer), .flags = PARAM_POSITIVE,
      .help = "the most victims of one fault (" DEFAULT_MAX_PROCESSES " unless a policy says)"},
+    {KEY(min_free_memory, param_amount),
+     .help = "the memory that a load leaves free (" DEFAULT_MIN_FREE " unless a policy says)"},
+    {KEY(min_free_disk, param_amount),
+     .help = "the disk space that a load leaves free (" DEFAULT_MIN_FREE " unless a policy says)"},
     {KEY(faults, param_text), .flags = PARAM_LIST,
      .help = "the kinds that are allowed, or patterns such as net.*"},
     {KEY(protect, param_protected), .flags = PARAM_LIST,
@@ -89,6 +94,8 @@ Policy *policy_load(const char *path, GError **error)
     g_autoptr(Node) map = node_is_empty(written) ? node_new_map() : g_steal_pointer(&written);
     fill_default(map, "max_duration", DEFAULT_MAX_DURATION);
     fill_default(map, "max_processes", DEFAULT_MAX_PROCESSES);
+    fill_default(map, "min_free_memory", DEFAULT_MIN_FREE);
+    fill_default(map, "min_free_disk", DEFAULT_MIN_FREE);
     return policy_from_node(map, path ? path : "the default policy", error);
 }
 
@@ -223,6 +230,24 @@ bool policies_admit_victims(const GPtrArray *policies, int64_t victims, GError *
                                "%" PRId64 " in %s",
                                victims, policy->max_processes, policy->origin);
     return true;
+}
+
+static void floor_raise(Floor *floor, Amount amount)
+{
+    if (amount.is_share)
+        floor->share = MAX(floor->share, amount.value.to);
+    else
+        floor->bytes = MAX(floor->bytes, (int64_t)amount.value.to);
+}
+
+Floors policies_floors(const GPtrArray *policies)
+{
+    Floors floors = {0};
+    PTR_ARRAY_FOREACH (Policy, policy, policies) {
+        floor_raise(&floors.memory, policy->min_free_memory);
+        floor_raise(&floors.disk, policy->min_free_disk);
+    }
+    return floors;
 }
 
 static int64_t tighter(int64_t a, int64_t b)

@@ -1,6 +1,7 @@
 /* Limits: a policy file, or an experiment's `limits`. */
 #pragma once
 
+#include "common/amount.h"
 #include "common/target.h"
 
 /* An absent key is 0 or NULL, and limits nothing. */
@@ -8,6 +9,7 @@ typedef struct {
     char *origin; /* for messages: "/etc/squall/policy.yaml", "the default policy" */
     Duration max_duration;
     int64_t max_processes;
+    Amount min_free_memory, min_free_disk;
     GArray *faults;  /* char *: allowed kinds, or patterns such as `net.*` */
     GArray *protect; /* Target; a bare name stands for `{process: NAME}` */
     json_t *json;    /* what policy_from_json reads */
@@ -44,5 +46,18 @@ bool policies_admit(const GPtrArray *policies, const char *kind, const Target *t
                     Duration duration, GError **error);
 bool policies_admit_victims(const GPtrArray *policies, int64_t victims, GError **error);
 
-/* The tightest value of each key, as text, for a plan. */
+/* What must stay free: the larger of the two. */
+typedef struct {
+    int64_t bytes;
+    double share;
+} Floor;
+
+typedef struct {
+    Floor memory, disk;
+} Floors;
+
+/* The highest that any of the policies sets. */
+Floors policies_floors(const GPtrArray *policies);
+
+/* The tightest value of each key, as text, for a plan. The faults that floors bound state those. */
 json_t *policies_describe(const GPtrArray *policies);

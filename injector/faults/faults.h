@@ -25,3 +25,7 @@ extern const FaultKind syscall_error_kind;
 extern const FaultKind syscall_delay_kind;
 extern const FaultKind process_kill_kind;
 extern const FaultKind process_pause_kind;
+extern const FaultKind cpu_load_kind;
+extern const FaultKind memory_load_kind;
+extern const FaultKind disk_load_kind;
+extern const FaultKind disk_fill_kind;

@@ -95,7 +95,8 @@ bool process_read(pid_t pid, Process *process)
 
     /* A process whose first thread has exited shows as a zombie while the others run. */
     bool ended = (state == 'Z' || state == 'X') && fields[STAT_THREADS] <= 1;
-    if (ended || (fields[STAT_FLAGS] & PF_KTHREAD) || fields[STAT_EXIT_SIGNAL] < 0)
+    if (ended || (fields[STAT_FLAGS] & PF_KTHREAD) || fields[STAT_EXIT_SIGNAL] < 0 ||
+        g_str_equal(name + 1, LOAD_WORKER_NAME))
         return false;
     *process = (Process){
         .pid = pid,

@@ -16,7 +16,11 @@ typedef struct {
     bool essential; /* PID 1, sshd or Squall itself: never a victim */
 } Process;
 
-/* False if there is no such process, or it is a zombie, a kernel thread or a mere thread. */
+/* The `comm` of a load worker, which sits in a target's cgroup but is no part of any target. */
+#define LOAD_WORKER_NAME "squall-load"
+
+/* False if there is no such process, or it is a zombie, a kernel thread, a mere thread or a load
+ * worker. */
 bool process_read(pid_t pid, Process *process);
 
 /* Every process that process_read accepts: Process, by rising id. */

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Callable, Iterator
 
-from tests.bench import classifier, interception, reaction, throughput, trapping, usage
+from tests.bench import classifier, interception, load, reaction, throughput, trapping, usage
 from tests.bench.figures import Figure, row
 from tests.harness import isolation
 from tests.harness.sandbox import Sandbox
@@ -17,7 +17,7 @@ BENCHMARKS: list[Benchmark] = [
     reaction.abort, reaction.start, usage.idle, throughput.requests, throughput.bulk,
     throughput.accuracy, classifier.unmatched, throughput.memory, throughput.variations,
     throughput.kinds, interception.http, interception.footprint, interception.http2,
-    interception.tls, interception.dns, trapping.trapped]
+    interception.tls, interception.dns, trapping.trapped, load.cpu_load]
 TIMEOUT_PER_ROUND = 300
 
 

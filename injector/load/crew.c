@@ -1,0 +1,152 @@
+#include "injector/load/crew.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+#include "common/cleanup.h"
+
+#define START_PATIENCE (10 * SECOND)
+#define LEAVE_PATIENCE (300 * MILLISECOND)
+#define KILL_PATIENCE (10 * SECOND)
+
+bool crew_init(Crew *crew, GError **error)
+{
+    crew->pidfd = -1;
+    crew->board_fd = memfd_create("squall-load", MFD_CLOEXEC);
+    if (crew->board_fd < 0 || ftruncate(crew->board_fd, sizeof(Board)) < 0)
+        return raise_errno(error, errno, "cannot make memory to share with a load worker");
+    Board *board = mmap(NULL, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, crew->board_fd, 0);
+    if (board == MAP_FAILED)
+        return raise_errno(error, errno, "cannot map memory to share with a load worker");
+    board->agent = getpid();
+    crew->board = board;
+    return true;
+}
+
+/* Returns 0 or an errno. */
+static int worker_spawn(int board, int file, pid_t *pid)
+{
+    /* The board's number is given out first, and may be the one that the file has now. */
+    auto_fd high_file = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, LOAD_FIRST_UNUSED_FD);
+    if (file >= 0 && high_file < 0)
+        return errno;
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, board, LOAD_BOARD_FD);
+    if (file >= 0)
+        posix_spawn_file_actions_adddup2(&files, high_file, LOAD_FILE_FD);
+    posix_spawn_file_actions_addclosefrom_np(&files,
+                                             file < 0 ? LOAD_FILE_FD : LOAD_FIRST_UNUSED_FD);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_addchdir_np(&files, "/");
+
+    /* A service manager that stops the target must not have to wait for the worker. */
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    char *arguments[] = {"squall", "load-worker", NULL};
+    int failure = posix_spawn(pid, "/proc/self/exe", &files, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return failure;
+}
+
+static bool crew_exits_within(const Crew *crew, Duration patience)
+{
+    struct pollfd ended = {.fd = crew->pidfd, .events = POLLIN};
+    return poll(&ended, 1, (int)(patience / MILLISECOND)) > 0;
+}
+
+/* NULL if it left when it should have. */
+static GError *exit_explain(const Board *board, const siginfo_t *end)
+{
+    if (end->si_code != CLD_EXITED)
+        return g_error_new(SQUALL_ERROR, ERROR_REFUSED, "the load worker died of SIG%s%s",
+                           sigabbrev_np(end->si_status) ?: "RT",
+                           end->si_status == SIGKILL ? ", perhaps from the OOM killer" : "");
+    if (end->si_status != 0)
+        return g_error_new(SQUALL_ERROR, ERROR_FAILED, "the load worker failed: %s",
+                           *board->failure ? board->failure : "it could not start");
+    if (board->lapsed && board->lapsed != board->until)
+        return g_error_new(SQUALL_ERROR, ERROR_REFUSED,
+                           "the load worker stopped, because its lease was renewed too late");
+    return NULL;
+}
+
+static void crew_reap(Crew *crew, bool killed)
+{
+    siginfo_t end = {0};
+    waitid(P_PIDFD, (id_t)crew->pidfd, &end, WEXITED);
+    fd_clear(&crew->pidfd);
+    if (!crew->loss && !(killed && end.si_code == CLD_KILLED && end.si_status == SIGKILL))
+        crew->loss = exit_explain(crew->board, &end);
+}
+
+bool crew_check(Crew *crew, GError **error)
+{
+    if (crew->pidfd >= 0 && crew_exits_within(crew, 0))
+        crew_reap(crew, false);
+    const GError *loss = crew->loss;
+    if (loss)
+        g_propagate_error(error, g_error_copy(loss));
+    return !loss;
+}
+
+bool crew_start(Crew *crew, int file, GError **error)
+{
+    crew->board->shift = SHIFT_STARTING;
+    int failure = worker_spawn(crew->board_fd, file, &crew->pid);
+    if (failure)
+        return raise_errno(error, failure, "cannot start a load worker");
+    crew->pidfd = pidfd_open(crew->pid, 0);
+    if (crew->pidfd < 0) {
+        failure = errno;
+        kill(crew->pid, SIGKILL);
+        waitpid(crew->pid, NULL, 0);
+        return raise_errno(error, failure, "cannot get hold of a load worker");
+    }
+    Instant deadline = clock_now() + START_PATIENCE;
+    while (crew->board->shift == SHIFT_STARTING && !crew_exits_within(crew, MILLISECOND))
+        if (clock_now() > deadline)
+            return raise_error(error, ERROR_FAILED, "the load worker did not start in time");
+    return crew_check(crew, error);
+}
+
+/* It is asked first, so that a death by another hand can be told from this one. */
+bool crew_dismiss(Crew *crew, GError **error)
+{
+    if (crew->pidfd < 0)
+        return true;
+    crew->board->shift = SHIFT_DISMISSED;
+    bool killed = !crew_exits_within(crew, LEAVE_PATIENCE);
+    if (killed)
+        pidfd_send_signal(crew->pidfd, SIGKILL, NULL, 0);
+    if (!crew_exits_within(crew, KILL_PATIENCE))
+        return raise_error(error, ERROR_FAILED,
+                           "the load worker, PID %d, is killed but still waits in the kernel",
+                           crew->pid);
+    crew_reap(crew, killed);
+    return true;
+}
+
+void crew_clear(Crew *crew)
+{
+    if (crew->board)
+        munmap(crew->board, sizeof(Board));
+    fd_clear(&crew->board_fd);
+    fd_clear(&crew->pidfd);
+    if (crew->loss)
+        g_error_free(crew->loss);
+}
