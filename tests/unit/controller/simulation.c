@@ -226,8 +226,10 @@ Outcome simulate(const Scenario *scenario)
     for (unsigned i = 0; i < G_N_ELEMENTS(scenario->cues); i++)
         simulation_schedule(&simulation,
                             (Happening){EPOCH + scenario->cues[i].at, cue_happen, .number = i});
+    g_autoptr(GHashTable) cgroups = g_hash_table_new(NULL, NULL);
+    g_hash_table_insert(cgroups, outcome->experiment->steps->pdata[0], "held/here");
     simulation.runner = runner_new(
-        &(RunnerSetup){outcome->experiment, &options, &world, policy, "abc123", 42, "held/here"});
+        &(RunnerSetup){outcome->experiment, &options, &world, policy, "abc123", 42, cgroups});
     runner_start(simulation.runner);
     while (!runner_is_done(simulation.runner)) {
         simulation_step(&simulation);
