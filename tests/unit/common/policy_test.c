@@ -17,7 +17,8 @@ TEST(an_empty_file_is_the_defaults_and_a_missing_one_an_error)
     GError *error = NULL;
     g_autoptr(Policy) policy = policy_load("/dev/null", NULL);
     assert_json(params_describe(policy_params, policy),
-                "{'max_duration':'15m','max_processes':'10'}");
+                "{'max_duration':'15m','max_processes':'10',"
+                "'min_free_memory':'5%','min_free_disk':'5%'}");
     assert_null(policy_load("/nonexistent/policy.yaml", &error));
     assert_error(&error, ERROR_INVALID, "cannot read");
     assert_null(policy_from_json(json_null(), &error));
@@ -40,6 +41,20 @@ TEST(one_policy_only_tightens_another)
     assert_error(&error, ERROR_REFUSED, "max_processes is 2 in limits");
     assert_json(policies_describe(policies),
                 "{'max_duration':'15m','max_processes':'2','faults':'net.*'}");
+}
+
+TEST(the_highest_floor_holds)
+{
+    g_autoptr(GPtrArray) policies = policies_of("{min_free_memory: 0, min_free_disk: 1GiB}");
+    Floors floors = policies_floors(policies);
+    assert_true(floors.memory.share > 0.049 && floors.disk.share > 0.049);
+    assert_int_equal(floors.memory.bytes, 0);
+    assert_int_equal(floors.disk.bytes, 1 << 30);
+
+    GError *error = NULL;
+    g_autoptr(Node) ramp = parsed("{min_free_disk: 1%..5%}");
+    assert_null(policy_from_node(ramp, "limits", &error));
+    assert_error(&error, ERROR_INVALID, "cannot ramp");
 }
 
 TEST(protects_what_a_target_names)
@@ -75,6 +90,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_empty_file_is_the_defaults_and_a_missing_one_an_error),
         cmocka_unit_test(one_policy_only_tightens_another),
+        cmocka_unit_test(the_highest_floor_holds),
         cmocka_unit_test(protects_what_a_target_names),
         cmocka_unit_test(finds_a_misspelt_fault),
         cmocka_unit_test(paths_hold_in_another_directory),
