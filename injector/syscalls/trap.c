@@ -57,13 +57,15 @@ static bool call_meets(const SystemCall *call, const CallEntry *entry)
 {
     if (entry->conditions & ON_ANYTHING)
         return true;
-    struct stat status;
+    struct statx status;
     int fd = (int)call->arguments[entry->file.descriptor];
-    if (stat(descriptor_link(call->thread, fd).text, &status) < 0)
+    /* A file system's server is not asked: it may be stuck, or be waiting for this very thread. */
+    if (statx(AT_FDCWD, descriptor_link(call->thread, fd).text, AT_STATX_DONT_SYNC, STATX_TYPE,
+              &status) < 0)
         return false;
-    return entry->conditions & (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode) ? ON_FILE
-                                : S_ISSOCK(status.st_mode)                         ? ON_SOCKET
-                                                                                   : 0);
+    return entry->conditions & (S_ISREG(status.stx_mode) || S_ISBLK(status.stx_mode) ? ON_FILE
+                                : S_ISSOCK(status.stx_mode)                          ? ON_SOCKET
+                                                                                     : 0);
 }
 
 /* NULL if it names none. A read stops at the first page that is not mapped. */

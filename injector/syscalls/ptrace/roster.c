@@ -1,0 +1,245 @@
+#include "injector/syscalls/ptrace/roster.h"
+
+#include <fcntl.h>
+#include <sys/ptrace.h>
+
+#include "common/target.h"
+#include "injector/syscalls/ptrace/registers.h"
+
+/* Without EXITKILL: the target must outlive the agent. */
+#define OPTIONS                                                                                    \
+    (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |      \
+     PTRACE_O_TRACEEXEC)
+
+/* All 0 for a thread that is gone. */
+typedef struct {
+    pid_t process, parent, tracer;
+    bool alive;
+} Kin;
+
+static pid_t status_id(const GString *status, const char *key)
+{
+    const char *line = strstr(status->str, key);
+    return line ? (pid_t)strtol(line + strlen(key), NULL, 10) : 0;
+}
+
+static Kin thread_kin(pid_t thread)
+{
+    g_autoptr(GString) status = pid_read_file(thread, "status");
+    if (!status || !status->len)
+        return (Kin){0};
+    return (Kin){status_id(status, "\nTgid:"), status_id(status, "\nPPid:"),
+                 status_id(status, "\nTracerPid:"),
+                 !strstr(status->str, "\nState:\tZ") && !strstr(status->str, "\nState:\tX")};
+}
+
+/* pid_t */
+static GArray *process_threads(pid_t pid)
+{
+    GArray *threads = g_array_new(false, false, sizeof(pid_t));
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        pid_t thread = (pid_t)strtol(name, NULL, 10);
+        g_array_append_val(threads, thread);
+    }
+    return threads;
+}
+
+static bool process_refuse(const Process *process, int number, GError **error)
+{
+    return raise_error(error, ERROR_REFUSED,
+                       "PID %d may not be traced (%s): Squall needs CAP_SYS_PTRACE, and leave "
+                       "from any security module",
+                       process->pid, g_strerror(number));
+}
+
+bool process_check_traceable(const Process *process, GError **error)
+{
+    g_autoptr(GArray) threads = process_threads(process->pid);
+    ARRAY_FOREACH (const pid_t, thread, threads) {
+        pid_t tracer = thread_kin(*thread).tracer;
+        pid_t owner = tracer ? thread_kin(tracer).process : 0;
+        if (owner && owner != getpid())
+            return raise_error(error, ERROR_REFUSED,
+                               "PID %d is already traced by PID %d, and can have only one tracer",
+                               process->pid, owner);
+    }
+    /* Opening this takes the same right as attaching. */
+    g_autofree char *path = g_strdup_printf("/proc/%d/mem", process->pid);
+    auto_fd memory = open(path, O_RDONLY | O_CLOEXEC);
+    return memory >= 0 || (errno != EACCES && errno != EPERM) ||
+           process_refuse(process, errno, error);
+}
+
+static void subject_free(void *data)
+{
+    Subject *subject = data;
+    g_ptr_array_unref(subject->watches);
+    g_free(subject);
+}
+
+static void tracee_free(void *data)
+{
+    Tracee *tracee = data;
+    g_array_unref(tracee->charges);
+    g_free(tracee);
+}
+
+void roster_init(Roster *roster)
+{
+    roster->subjects = g_hash_table_new_full(NULL, NULL, NULL, subject_free);
+    roster->tracees = g_hash_table_new_full(NULL, NULL, NULL, tracee_free);
+    roster->held = g_hash_table_new(NULL, NULL);
+}
+
+void roster_clear(Roster *roster)
+{
+    g_hash_table_unref(roster->held);
+    g_hash_table_unref(roster->tracees);
+    g_hash_table_unref(roster->subjects);
+}
+
+static Subject *roster_subject(const Roster *roster, pid_t pid)
+{
+    return g_hash_table_lookup(roster->subjects, GINT_TO_POINTER(pid));
+}
+
+/* A process that is new to the roster inherits the watches of `parent`, which may be NULL. */
+static Tracee *roster_add(Roster *roster, pid_t thread, pid_t pid, const Subject *parent)
+{
+    Subject *subject = roster_subject(roster, pid);
+    if (!subject) {
+        subject = g_new(Subject, 1);
+        *subject = (Subject){
+            pid, 0, parent ? g_ptr_array_copy(parent->watches, NULL, NULL) : g_ptr_array_new()};
+        g_hash_table_insert(roster->subjects, GINT_TO_POINTER(pid), subject);
+    }
+    subject->threads++;
+    Tracee *tracee = g_new(Tracee, 1);
+    *tracee = (Tracee){.subject = subject,
+                       .call = {.thread = thread, .number = -1},
+                       .wait.since = clock_now(),
+                       .charges = g_array_new(false, false, sizeof(Charge))};
+    g_hash_table_insert(roster->tracees, GINT_TO_POINTER(thread), tracee);
+    return tracee;
+}
+
+Tracee *roster_find(Roster *roster, pid_t thread)
+{
+    Tracee *tracee = g_hash_table_lookup(roster->tracees, GINT_TO_POINTER(thread));
+    if (tracee)
+        return tracee;
+    Kin kin = thread_kin(thread);
+    return kin.tracer == gettid()
+               ? roster_add(roster, thread, kin.process, roster_subject(roster, kin.parent))
+               : NULL;
+}
+
+void roster_forget(Roster *roster, pid_t thread)
+{
+    Tracee *tracee = g_hash_table_lookup(roster->tracees, GINT_TO_POINTER(thread));
+    if (!tracee)
+        return;
+    if (--tracee->subject->threads == 0)
+        g_hash_table_remove(roster->subjects, GINT_TO_POINTER(tracee->subject->pid));
+    g_hash_table_remove(roster->held, tracee);
+    g_hash_table_remove(roster->tracees, GINT_TO_POINTER(thread));
+}
+
+/* Returns how many threads it has newly seized, or -1 with errno set. */
+static int roster_seize(Roster *roster, pid_t pid)
+{
+    int seized = 0;
+    g_autoptr(GArray) threads = process_threads(pid);
+    ARRAY_FOREACH (const pid_t, thread, threads) {
+        if (roster_find(roster, *thread))
+            continue;
+        if (ptrace(PTRACE_SEIZE, *thread, 0, OPTIONS) < 0) {
+            int number = errno;
+            if (number == ESRCH || !thread_kin(*thread).alive)
+                continue;
+            errno = number;
+            return -1;
+        }
+        Tracee *tracee = roster_add(roster, *thread, pid, NULL);
+        tracee->fresh = true;
+        registers_foresee(&tracee->call);
+        ptrace(PTRACE_INTERRUPT, *thread, 0, 0);
+        seized++;
+    }
+    return seized;
+}
+
+/* Only names are compared here. The other keys may be slow to look up, so the worker does that. */
+static bool watch_spares(const Watch *watch, const Process *process)
+{
+    PTR_ARRAY_FOREACH (const Target, target, watch->protected)
+        if (target->process && pid_is_named(process->pid, target->process))
+            return true;
+    return process->essential;
+}
+
+bool roster_enrol(Roster *roster, Watch *watch, const Process *process, GError **error)
+{
+    Subject *subject = roster_subject(roster, process->pid);
+    Process now;
+    if ((subject && g_ptr_array_find(subject->watches, watch, NULL)) ||
+        !process_read(process->pid, &now) || now.start_time != process->start_time || now.essential)
+        return true;
+    /* A thread that is not yet seized may start another. */
+    int seized;
+    while ((seized = roster_seize(roster, process->pid)) > 0)
+        continue;
+    if (seized < 0) {
+        int number = errno;
+        return process_check_traceable(process, error) && process_refuse(process, number, error);
+    }
+    subject = roster_subject(roster, process->pid);
+    if (subject)
+        g_ptr_array_add(subject->watches, watch);
+    return true;
+}
+
+void roster_dismiss(Roster *roster, const Watch *watch, pid_t pid)
+{
+    g_autoptr(GList) subjects = g_hash_table_get_values(roster->subjects);
+    for (const GList *link = subjects; link; link = link->next) {
+        const Subject *subject = link->data;
+        if (!pid || subject->pid == pid)
+            g_ptr_array_remove(subject->watches, (void *)watch);
+    }
+}
+
+void roster_vet(Subject *subject)
+{
+    Process process;
+    if (!process_read(subject->pid, &process))
+        return;
+    for (unsigned index = subject->watches->len; index-- > 0;)
+        if (watch_spares(subject->watches->pdata[index], &process))
+            g_ptr_array_remove_index(subject->watches, index);
+}
+
+void roster_recall(Roster *roster)
+{
+    g_autoptr(GList) tracees = g_hash_table_get_values(roster->tracees);
+    for (const GList *link = tracees; link; link = link->next) {
+        const Tracee *tracee = link->data;
+        if (!tracee->subject->watches->len)
+            ptrace(PTRACE_INTERRUPT, tracee->call.thread, 0, 0);
+    }
+}
+
+GArray *roster_list(const Roster *roster, const Watch *watch)
+{
+    GArray *pids = g_array_new(false, false, sizeof(pid_t));
+    g_autoptr(GList) subjects = g_hash_table_get_values(roster->subjects);
+    for (const GList *link = subjects; link; link = link->next) {
+        const Subject *subject = link->data;
+        if (g_ptr_array_find(subject->watches, watch, NULL))
+            g_array_append_val(pids, subject->pid);
+    }
+    g_array_sort(pids, pid_compare);
+    return pids;
+}

@@ -1,0 +1,68 @@
+/* Which threads are traced, and for which faults. Only the tracing thread may use a Roster, since
+ * the kernel ties each traced thread to it. */
+#pragma once
+
+#include "injector/syscalls/ptrace/waits.h"
+#include "injector/targets/process.h"
+
+/* One fault, as the tracer knows it. */
+typedef struct {
+    Trap *trap;
+    GPtrArray *protected; /* Target: all that its policies protect */
+} Watch;
+
+/* A traced process. */
+typedef struct {
+    pid_t pid;
+    unsigned threads;
+    GPtrArray *watches; /* with none, each thread is let go at its next stop */
+} Subject;
+
+typedef struct {
+    const Watch *watch;
+    Sentence sentence;
+} Charge;
+
+/* A traced thread. */
+typedef struct {
+    Subject *subject;
+    SystemCall call; /* its latest; the number is -1 for one of another ABI */
+    bool fresh;      /* it has been seized, and has not stopped yet */
+    bool inside;     /* its next stop is known to be the exit of `call` */
+    int error;       /* `call` has been cancelled, and is to return this */
+    Wait wait;
+    GArray *charges; /* Charge: what the faults have yet to do to `call` */
+    Instant held_since;
+} Tracee;
+
+typedef struct {
+    GHashTable *subjects, *tracees; /* by id */
+    GHashTable *held;               /* a set of Tracee */
+} Roster;
+
+void roster_init(Roster *roster);
+void roster_clear(Roster *roster);
+
+/* Traces every thread of the process for the watch. One that is gone, or has become essential or
+ * protected, is passed over. */
+bool roster_enrol(Roster *roster, Watch *watch, const Process *process, GError **error);
+
+/* Ends a watch over one process, or over all if `pid` is 0. Held calls must then be reviewed. */
+void roster_dismiss(Roster *roster, const Watch *watch, pid_t pid);
+
+/* Ends the watches that must spare the process, now that it runs another program. */
+void roster_vet(Subject *subject);
+
+/* Stops the threads that no fault needs, so that they can be let go. */
+void roster_recall(Roster *roster);
+
+/* The ids of the processes under a watch: pid_t, rising. */
+GArray *roster_list(const Roster *roster, const Watch *watch);
+
+/* Takes in a thread that the kernel has attached at its birth. NULL if it is not traced. */
+Tracee *roster_find(Roster *roster, pid_t thread);
+
+void roster_forget(Roster *roster, pid_t thread);
+
+/* Any thread. Refuses, with the cause, a process that this one could not trace. */
+bool process_check_traceable(const Process *process, GError **error);
