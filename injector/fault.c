@@ -55,7 +55,8 @@ static const FaultMethods *fault_methods(const Fault *fault)
 static Selection *fault_select(Fault *fault, GError **error)
 {
     const FaultSpec *spec = fault->spec;
-    if (!policies_admit(fault->policies, spec->kind->name, &spec->target, spec->duration, error))
+    if (!policies_admit(fault->policies, spec->kind->name, &spec->target, fault_spec_harm(spec),
+                        error))
         return NULL;
     g_autoptr(Selection) selection = selector_resolve(fault->course->selector, error);
     if (selection && selection->empty) {

@@ -11,7 +11,7 @@ typedef struct {
     const char *summary;
     const Param *params; /* fills the settings */
     size_t settings_size;
-    bool instant; /* it strikes and is over, so it needs no `for` */
+    bool instant;      /* it strikes and is over, so it needs no `for` */
     bool halts_target; /* a command that is its target could never start */
 
     /* Optional: checks what no single row can. `step` is the map, for positions. */
@@ -63,6 +63,12 @@ char *fault_spec_describe(const FaultSpec *spec);
 
 /* Whether it strikes once, so that its `for` is only a watch: an instant kind without `every`. */
 bool fault_spec_is_instant(const FaultSpec *spec);
+
+/* The time that `max_duration` limits: its `for`, unless that is only spent watching. */
+static inline Duration fault_spec_harm(const FaultSpec *spec)
+{
+    return fault_spec_is_instant(spec) ? 0 : spec->duration;
+}
 
 /* Whether it takes in the whole host: `everything`, with neither `peer` nor `port`. */
 bool fault_spec_is_sweeping(const FaultSpec *spec);

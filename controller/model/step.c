@@ -118,9 +118,12 @@ static bool load_fault(Step *step, const Node *node, const Experiment *experimen
     step->fault = fault_spec_load(node, &(Binding){step_params, step}, error);
     if (!step->fault)
         return false;
-    step->length = step->fault->duration;
-    if (step->fault->kind->instant && !node_get(node, "for") && experiment->probes->len > 0)
-        step->length = DEFAULT_WATCH;
+    FaultSpec *spec = step->fault;
+    if (spec->kind->instant && !node_get(node, "for") && experiment->probes->len > 0) {
+        spec->duration = DEFAULT_WATCH;
+        json_object_set_new(spec->json, "for", json_string(duration_format(DEFAULT_WATCH).text));
+    }
+    step->length = spec->duration;
     return true;
 }
 

@@ -24,7 +24,7 @@ static bool plan_admit_fault(const Task *task, GError **error)
                            spec->kind->name);
     return policies_admit(runner->policies, spec->kind->name,
                           task->step->targets_command ? NULL : &spec->target,
-                          task->step->lasts_longest ? 0 : spec->duration, error);
+                          task->step->lasts_longest ? 0 : fault_spec_harm(spec), error);
 }
 
 static bool plan_admit(const Task *task, GError **error)
