@@ -1,5 +1,6 @@
 #include "common/params.h"
 
+#include "common/amount.h"
 #include "common/path.h"
 #include "common/protocol.h"
 #include "common/suggest.h"
@@ -208,6 +209,28 @@ json_t *params_describe(const Param *table, const void *object)
         if (text &&
             !(field->param->flags & PARAM_QUIET && g_str_equal(text, field->param->fallback)))
             json_object_set_new(description, field->param->name, json_text(text));
+    }
+    return description;
+}
+
+json_t *params_describe_ramps(const Param *table, const void *object, double progress)
+{
+    g_autoptr(GArray) fields = fields_of(table);
+    json_t *description = json_object();
+    ARRAY_FOREACH (Field, field, fields) {
+        const ParamType *type = type_of(field->param);
+        if (type != &param_ramp && type != &param_amount_ramp)
+            continue;
+        Amount value = {0}; /* which begins with a Ramp */
+        memcpy(&value, (const char *)object + field->offset, type->size);
+        if (value.value.from == value.value.to)
+            continue;
+        char digits[G_ASCII_DTOSTR_BUF_SIZE];
+        double level = g_ascii_strtod(
+            g_ascii_formatd(digits, sizeof digits, "%.3g", ramp_at(value.value, progress)), NULL);
+        value.value = (Ramp){level, level};
+        g_autofree char *text = type->format(field->param, &value);
+        json_object_set_new(description, field->param->name, json_text(text));
     }
     return description;
 }

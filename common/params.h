@@ -99,5 +99,8 @@ json_t *param_to_json(const Param *param, const Node *node);
 /* A JSON object that maps each key that has a value to its text, as understood. */
 json_t *params_describe(const Param *table, const void *object);
 
-/* The same in one line: "delay 300ms, peer :9000". */
+/* The same for the keys that ramp, each with its value at `progress`, from 0 to 1. */
+json_t *params_describe_ramps(const Param *table, const void *object, double progress);
+
+/* What params_describe gives, in one line: "delay 300ms, peer :9000". */
 char *params_summarize(const Param *table, const void *object);

@@ -26,6 +26,8 @@ static void check_result_clear(void *data)
     g_free(check->check);
     g_free(check->step);
     g_free(check->note);
+    json_decref(check->figures);
+    json_decref(check->breaking_point);
 }
 
 static GArray *owning_array_new(size_t size, GDestroyNotify clear)

@@ -48,6 +48,14 @@ typedef struct {
     double value; /* in the unit's base, or NAN. Of sliding windows, the worst */
     uint64_t samples;
     char *note; /* why it is unknown, or how requests failed; or NULL */
+
+    /* Of a pattern check: its kind, and an object of what it measured. Else NULL. */
+    const char *pattern;
+    json_t *figures;
+
+    /* Under a ramp: when it first broke, or 0; and that as {after, levels, text}, or NULL. */
+    Instant onset;
+    json_t *breaking_point;
 } CheckResult;
 
 typedef struct {

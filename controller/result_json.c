@@ -56,12 +56,13 @@ static json_t *check_to_json(const CheckResult *check)
     bool measured = isfinite(check->value);
     double value = check->unit == UNIT_DURATION ? check->value / SECOND : check->value;
     return json_pack(
-        "{s:o, s:s, s:o, s:b, s:s, s:o, s:s, s:o, s:I, s:o}", "check", json_text(check->check),
-        "phase", check->phase, "step", text_or_null(check->step), "ok",
+        "{s:o, s:s, s:o, s:b, s:s, s:o, s:s, s:o, s:I, s:o, s:s*, s:O*, s:O*}", "check",
+        json_text(check->check), "phase", check->phase, "step", text_or_null(check->step), "ok",
         check->outcome == CHECK_HELD, "outcome", outcomes[check->outcome], "value",
         measured ? json_real(value) : json_null(), "unit", units[check->unit], "text",
         measured ? json_text(units_format(check->unit, check->value).text) : json_null(), "samples",
-        (json_int_t)check->samples, "note", text_or_null(check->note));
+        (json_int_t)check->samples, "note", text_or_null(check->note), "pattern", check->pattern,
+        "figures", check->figures, "breaking_point", check->breaking_point);
 }
 
 json_t *result_to_json(const Result *result)

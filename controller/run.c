@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     Run *run;
-    unsigned index;
+    const NamedProbe *named;
     Probe *probe;
 } ProbeSource;
 
@@ -86,19 +86,19 @@ static void run_on_lost(void *context, const GError *error)
 static void run_probes_start(void *context, Instant first)
 {
     PTR_ARRAY_FOREACH (ProbeSource, source, ((Run *)context)->sources)
-        probe_start(source->probe, first);
+        probe_start(source->probe, first + source->named->phase);
 }
 
 static void source_on_start(void *context, uint64_t serial, Instant planned)
 {
     const ProbeSource *source = context;
-    runner_on_request(source->run->runner, source->index, serial, planned);
+    runner_on_request(source->run->runner, source->named->index, serial, planned);
 }
 
 static void source_on_sample(void *context, const Sample *sample)
 {
     const ProbeSource *source = context;
-    runner_on_sample(source->run->runner, source->index, sample);
+    runner_on_sample(source->run->runner, source->named->index, sample);
 }
 
 static void source_free(void *data)
@@ -207,9 +207,11 @@ static bool run_open_probes(Run *run, GError **error)
 {
     static const ProbeHandlers handlers = {source_on_start, source_on_sample};
     PTR_ARRAY_FOREACH (const NamedProbe, named, run->experiment->probes) {
+        if (probe_is_passive(named->spec))
+            continue;
         ProbeSource *source = g_new(ProbeSource, 1);
-        *source = (ProbeSource){run, named->index,
-                                probe_new(run->loop, named->spec, &handlers, source, error)};
+        *source =
+            (ProbeSource){run, named, probe_new(run->loop, named->spec, &handlers, source, error)};
         g_ptr_array_add(run->sources, source);
         if (!source->probe) {
             g_prefix_error(error, "probe %s: ", named->name);

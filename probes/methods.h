@@ -10,9 +10,6 @@ typedef struct Request Request;
 
 /* `state` is what `open` returned. Only `open` may block. */
 struct ProbeMethods {
-    /* "GET http://127.0.0.1:8080/checkout", without secrets. */
-    char *(*describe)(const void *settings);
-
     void *(*open)(Loop *loop, const ProbeSpec *spec, GError **error);
 
     /* Begins a request, and returns what `cancel` needs. The kind later calls request_finish from
@@ -32,4 +29,9 @@ void request_finish(Request *request, SampleOutcome outcome, const char *detail)
 /* Before request_finish: the service has replied, whether or not as was expected. */
 void request_note_reply(Request *request);
 
+/* Before request_finish: what else the reply has shown. */
+void request_note_status(Request *request, int status, uint32_t marks);
+void request_note_value(Request *request, double value);
+
 extern const ProbeKind probe_http;
+extern const ProbeKind probe_calls;

@@ -70,6 +70,17 @@ void request_note_reply(Request *request)
     request->replied = true;
 }
 
+void request_note_status(Request *request, int status, uint32_t marks)
+{
+    request->sample.status = status;
+    request->sample.marks = marks;
+}
+
+void request_note_value(Request *request, double value)
+{
+    request->sample.value = value;
+}
+
 void request_finish(Request *request, SampleOutcome outcome, const char *detail)
 {
     Probe *probe = request->probe;

@@ -20,14 +20,32 @@ typedef struct {
     size_t settings_size;
     unsigned measures;
 
+    /* Its own defaults, or 0. */
+    double rate;
+    Duration timeout;
+
     /* Optional: checks what no single row can. `map` is for positions. */
     bool (*validate)(void *settings, const Node *map, GError **error);
 
-    const ProbeMethods *methods;
+    /* Optional: whether these settings give a value, where `measures` does not promise one. */
+    bool (*gives_value)(const void *settings);
+
+    /* Optional: frees what `validate` made. */
+    void (*clear)(void *settings);
+
+    const ProbeMethods *methods; /* NULL for `calls`, which an agent carries out */
 } ProbeKind;
 
 /* Ends with NULL. */
 extern const ProbeKind *const probe_kinds[];
+
+/* A sort of reply that a pattern check wants told from others. Either may be NULL. */
+typedef struct {
+    GRegex *body;
+    GRegex *header; /* for one of its header's lines, without the line break */
+} ReplyMark;
+
+#define PROBE_MAX_MARKS 32
 
 /* One probe, as asked for. */
 typedef struct {
@@ -35,7 +53,21 @@ typedef struct {
     double rate;      /* per second, above 0; default 10/s */
     Duration timeout; /* above 0, from the planned start; default 1s */
     void *settings;
+    unsigned measures;
+    GArray *marks; /* ReplyMark, or NULL. A reply that matches number n has bit n in its sample */
 } ProbeSpec;
+
+/* It sends nothing. Its `rate` only sizes windows. */
+static inline bool probe_is_passive(const ProbeSpec *spec)
+{
+    return spec->kind->methods == NULL;
+}
+
+/* Of a `calls` probe: its `target` and `peer` as written, for an agent. Borrowed. */
+json_t *probe_calls_scope(const ProbeSpec *spec);
+
+/* Returns the mark's bit, or 0 if there are too many. */
+uint32_t probe_spec_add_mark(ProbeSpec *spec, GRegex *body, GRegex *header);
 
 /* The keys that every kind has: `rate` and `timeout`. */
 extern const Param probe_spec_params[];
@@ -45,13 +77,11 @@ ProbeSpec *probe_spec_load(const Node *map, GError **error);
 void probe_spec_free(ProbeSpec *spec);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProbeSpec, probe_spec_free)
 
-/* The probe in one line, without secrets: "GET http://127.0.0.1:8080/checkout at 200/s". */
-char *probe_spec_describe(const ProbeSpec *spec);
-
 typedef enum {
     SAMPLE_OK,
     SAMPLE_FAILED,  /* the service's doing: a wrong answer, a refusal, a timeout */
     SAMPLE_MISSING, /* no data: Squall ran out of descriptors or time, or a source failed */
+    SAMPLE_IDLE,    /* no request at all: a passive probe has seen all up to then */
 } SampleOutcome;
 
 typedef struct {
@@ -63,6 +93,8 @@ typedef struct {
     double value;       /* of a kind that measures one; else NAN */
     const char *detail; /* unless OK, why, in a few printable words: "status 503". Borrowed */
     bool unanswered;    /* it failed for want of a reply, and not because of what one said */
+    int status;         /* of an HTTP reply; else 0 */
+    uint32_t marks;
 } Sample;
 
 /* Each on_start is followed by exactly one on_sample, soon after the timeout at the latest, so a

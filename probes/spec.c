@@ -2,7 +2,11 @@
 #include "common/suggest.h"
 #include "probes/methods.h"
 
-const ProbeKind *const probe_kinds[] = {&probe_http, NULL};
+const ProbeKind *const probe_kinds[] = {
+    &probe_http,
+    &probe_calls,
+    NULL,
+};
 
 const Param probe_spec_params[] = {
     {"rate", &param_rate, offsetof(ProbeSpec, rate), "how often a request starts",
@@ -64,12 +68,18 @@ ProbeSpec *probe_spec_load(const Node *map, GError **error)
     const Binding bindings[] = {{kind->params, spec->settings}, {probe_spec_params, spec}};
     if (!params_load_all(map, bindings, G_N_ELEMENTS(bindings), error))
         return NULL;
+    if (kind->rate && !node_get(map, "rate"))
+        spec->rate = kind->rate;
+    if (kind->timeout && !node_get(map, "timeout"))
+        spec->timeout = kind->timeout;
     if (spec->rate * HOUR * 24 < SECOND) {
         node_set_error(error, node_get(map, "rate"), "a probe must run at least once a day");
         return NULL;
     }
     if (kind->validate && !kind->validate(spec->settings, map, error))
         return NULL;
+    bool gives_value = kind->gives_value && kind->gives_value(spec->settings);
+    spec->measures = kind->measures | (gives_value ? MEASURES_VALUE : 0);
     return g_steal_pointer(&spec);
 }
 
@@ -77,13 +87,41 @@ void probe_spec_free(ProbeSpec *spec)
 {
     if (!spec)
         return;
+    if (spec->kind->clear)
+        spec->kind->clear(spec->settings);
+    g_clear_pointer(&spec->marks, g_array_unref);
     params_clear(spec->kind->params, spec->settings);
     g_free(spec->settings);
     g_free(spec);
 }
 
-char *probe_spec_describe(const ProbeSpec *spec)
+static void mark_clear(void *mark)
 {
-    g_autofree char *request = spec->kind->methods->describe(spec->settings);
-    return g_strdup_printf("%s at %s", request, units_format(UNIT_RATE, spec->rate).text);
+    g_clear_pointer(&((ReplyMark *)mark)->body, g_regex_unref);
+    g_clear_pointer(&((ReplyMark *)mark)->header, g_regex_unref);
+}
+
+static bool regex_equal(const GRegex *one, const GRegex *other)
+{
+    return one && other ? g_str_equal(g_regex_get_pattern(one), g_regex_get_pattern(other))
+                        : one == other;
+}
+
+uint32_t probe_spec_add_mark(ProbeSpec *spec, GRegex *body, GRegex *header)
+{
+    if (!spec->marks) {
+        spec->marks = g_array_new(false, false, sizeof(ReplyMark));
+        g_array_set_clear_func(spec->marks, mark_clear);
+    }
+    uint32_t bit = 1;
+    ARRAY_FOREACH (const ReplyMark, mark, spec->marks) {
+        if (regex_equal(mark->body, body) && regex_equal(mark->header, header))
+            return bit;
+        bit <<= 1;
+    }
+    if (bit) {
+        ReplyMark mark = {body ? g_regex_ref(body) : NULL, header ? g_regex_ref(header) : NULL};
+        g_array_append_val(spec->marks, mark);
+    }
+    return bit;
 }

@@ -157,8 +157,9 @@ static void check_draw(Page *page, const CheckResult *check, int check_column, i
     int column = page->column;
     page_add(page, TONE_PLAIN, "%s  ", check->check);
 
-    UnitText value =
-        isnan(check->value) ? (UnitText){"no data"} : units_format(check->unit, check->value);
+    UnitText value = !isnan(check->value) ? units_format(check->unit, check->value)
+                     : check->pattern     ? (UnitText){""}
+                                          : (UnitText){"no data"};
     int room = page_room(page) - page_measure(page, value.text);
     if (room < 0) {
         page_end_line(page);
@@ -169,7 +170,11 @@ static void check_draw(Page *page, const CheckResult *check, int check_column, i
     page_paragraph(page, looks[check->outcome].tone, "%s", value.text);
     if (check->note) {
         page_pad(page, column);
-        page_paragraph(page, TONE_FAINT, "%s", check->note);
+        page_paragraph(page, check->pattern ? TONE_PLAIN : TONE_FAINT, "%s", check->note);
+    }
+    if (check->breaking_point) {
+        page_pad(page, column);
+        page_paragraph(page, TONE_WARN, "%s", message_text(check->breaking_point, "text"));
     }
 }
 

@@ -19,12 +19,14 @@ typedef struct {
 
 struct Trial {
     GPtrArray *spans;
+    GHashTable *seekers; /* from one of those to the Span that seeks its onset */
 };
 
 struct Monitor {
     const Experiment *experiment;
     Instant first;
     GPtrArray *feeds;
+    GPtrArray *tracks;
     GPtrArray *watches;
     GPtrArray *trials;
     Trial *baseline;    /* the steady conditions that are not relative */
@@ -86,6 +88,7 @@ static void trial_free(void *data)
 {
     Trial *trial = data;
     g_ptr_array_unref(trial->spans);
+    g_hash_table_unref(trial->seekers);
     g_free(trial);
 }
 
@@ -94,6 +97,7 @@ Trial *monitor_open_trial(Monitor *monitor, const GPtrArray *conditions, Instant
 {
     Trial *trial = g_new(Trial, 1);
     trial->spans = g_ptr_array_new_with_free_func((GDestroyNotify)span_free);
+    trial->seekers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)span_free);
     PTR_ARRAY_FOREACH (const Condition, condition, conditions) {
         Span *span = span_new(condition, monitor_limit(monitor, condition), from, until, false);
         g_ptr_array_add(trial->spans, span);
@@ -103,10 +107,25 @@ Trial *monitor_open_trial(Monitor *monitor, const GPtrArray *conditions, Instant
     return trial;
 }
 
+void monitor_seek_onsets(Monitor *monitor, Trial *trial)
+{
+    PTR_ARRAY_FOREACH (Span, span, trial->spans) {
+        Span *seeker = span_new_seeker(span, monitor_limit(monitor, span->condition));
+        if (!seeker)
+            continue;
+        g_hash_table_insert(trial->seekers, span, seeker);
+        g_ptr_array_add(monitor_feed(monitor, span->condition)->spans, seeker);
+    }
+}
+
 void trial_set_end(Trial *trial, Instant until)
 {
-    PTR_ARRAY_FOREACH (Span, span, trial->spans)
+    PTR_ARRAY_FOREACH (Span, span, trial->spans) {
+        Span *seeker = g_hash_table_lookup(trial->seekers, span);
         span->until = MAX(span->from, MIN(span->until, until));
+        if (seeker)
+            seeker->until = span->until;
+    }
 }
 
 bool monitor_trial_is_complete(const Monitor *monitor, const Trial *trial)
@@ -120,8 +139,11 @@ bool monitor_trial_is_complete(const Monitor *monitor, const Trial *trial)
 
 static void monitor_drop_trial(Monitor *monitor, Trial *trial)
 {
-    PTR_ARRAY_FOREACH (Span, span, trial->spans)
-        g_ptr_array_remove_fast(monitor_feed(monitor, span->condition)->spans, span);
+    PTR_ARRAY_FOREACH (Span, span, trial->spans) {
+        GPtrArray *listening = monitor_feed(monitor, span->condition)->spans;
+        g_ptr_array_remove_fast(listening, span);
+        g_ptr_array_remove_fast(listening, g_hash_table_lookup(trial->seekers, span));
+    }
     g_ptr_array_remove_fast(monitor->trials, trial);
 }
 
@@ -130,6 +152,8 @@ void monitor_close_trial(Monitor *monitor, Trial *trial, GArray *checks)
     PTR_ARRAY_FOREACH (const Span, span, trial->spans) {
         Reading reading = span_judge(span);
         CheckResult check = window_report(span->window, &reading);
+        const Span *seeker = g_hash_table_lookup(trial->seekers, span);
+        check.onset = seeker ? seeker->onset : 0;
         g_array_append_val(checks, check);
     }
     monitor_drop_trial(monitor, trial);
@@ -152,12 +176,16 @@ Monitor *monitor_new(const Experiment *experiment, Instant first)
         .experiment = experiment,
         .first = first,
         .feeds = g_ptr_array_new_with_free_func(feed_free),
+        .tracks = g_ptr_array_new_with_free_func((GDestroyNotify)track_free),
         .watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_free),
         .trials = g_ptr_array_new_with_free_func(trial_free),
         .limits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
-    PTR_ARRAY_FOREACH (const NamedProbe, probe, experiment->probes)
+    PTR_ARRAY_FOREACH (const NamedProbe, probe, experiment->probes) {
         g_ptr_array_add(monitor->feeds, feed_new(probe, first));
+        if (experiment->pattern_count > 0)
+            g_ptr_array_add(monitor->tracks, track_new(probe));
+    }
     monitor_watch(monitor, false);
     monitor->baseline = monitor_open_baseline(monitor, experiment->steady, false);
     monitor->references = monitor_open_baseline(monitor, experiment->conditions, true);
@@ -172,6 +200,7 @@ void monitor_free(Monitor *monitor)
     g_ptr_array_unref(monitor->trials);
     g_ptr_array_unref(monitor->watches);
     g_ptr_array_unref(monitor->feeds);
+    g_ptr_array_unref(monitor->tracks);
     g_hash_table_unref(monitor->limits);
     g_free(monitor);
 }
@@ -220,16 +249,23 @@ static void feed_add(Feed *feed, uint64_t serial, const Observation *observation
     PTR_ARRAY_FOREACH (Watch, watch, feed->watches)
         watch_add(watch, serial, observation, now);
     window_add(feed->recent, observation, now);
-    feed->totals.count += observation->outcome != SAMPLE_MISSING;
+    feed->totals.count +=
+        observation->outcome == SAMPLE_OK || observation->outcome == SAMPLE_FAILED;
     feed->totals.failures += observation->outcome == SAMPLE_FAILED;
     feed->totals.value = observation->outcome == SAMPLE_OK ? observation->value : NAN;
 }
 
+void monitor_begin_unjudged(Monitor *monitor, unsigned probe, uint64_t serial, Instant start)
+{
+    series_begin(((Feed *)monitor->feeds->pdata[probe])->series, serial, start);
+}
+
 bool monitor_begin(Monitor *monitor, unsigned probe, uint64_t serial, Instant planned, Instant now)
 {
-    Feed *feed = monitor->feeds->pdata[probe];
-    series_begin(feed->series, serial, planned);
-    return feed_judge(feed, now);
+    monitor_begin_unjudged(monitor, probe, serial, planned);
+    if (monitor->tracks->len > 0)
+        track_begin(monitor_track(monitor, probe), serial, planned);
+    return feed_judge(monitor->feeds->pdata[probe], now);
 }
 
 bool monitor_finish(Monitor *monitor, unsigned probe, const Sample *sample, Instant now)
@@ -238,6 +274,8 @@ bool monitor_finish(Monitor *monitor, unsigned probe, const Sample *sample, Inst
     const Observation *observation = series_finish(feed->series, sample);
     if (observation)
         feed_add(feed, sample->serial, observation, now);
+    if (monitor->tracks->len > 0 && !probe_is_passive(feed->probe->spec))
+        track_take_sample(monitor_track(monitor, probe), sample);
     return feed_judge(feed, now);
 }
 
@@ -324,6 +362,27 @@ Recovery *monitor_restart_recovery(Monitor *monitor, Instant origin)
     PTR_ARRAY_FOREACH (const Condition, condition, experiment->steady)
         recovery_require(monitor->recovery, condition, monitor_limit(monitor, condition));
     return monitor->recovery;
+}
+
+Track *monitor_track(const Monitor *monitor, unsigned probe)
+{
+    return monitor->tracks->len > 0 ? monitor->tracks->pdata[probe] : NULL;
+}
+
+void monitor_forget_before(Monitor *monitor, Instant from)
+{
+    PTR_ARRAY_FOREACH (Track, track, monitor->tracks)
+        track_forget(track, monitor->first + monitor->experiment->baseline + SECOND, from);
+}
+
+Scene monitor_scene(const Monitor *monitor, Instant now)
+{
+    return (Scene){monitor->tracks,
+                   monitor->first,
+                   monitor->first + monitor->experiment->baseline,
+                   .now = now,
+                   .steady = monitor->experiment->steady,
+                   .limits = monitor->limits};
 }
 
 void monitor_figures(Monitor *monitor, Instant now, GArray *figures)

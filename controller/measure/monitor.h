@@ -3,6 +3,7 @@
 
 #include "controller/measure/recovery.h"
 #include "controller/model/model.h"
+#include "controller/patterns/pattern.h"
 
 typedef struct Monitor Monitor;
 
@@ -14,6 +15,9 @@ void monitor_free(Monitor *monitor);
 bool monitor_begin(Monitor *monitor, unsigned probe, uint64_t serial, Instant planned, Instant now);
 bool monitor_finish(Monitor *monitor, unsigned probe, const Sample *sample, Instant now);
 bool monitor_tick(Monitor *monitor, Instant now);
+
+/* monitor_begin for a passive probe, whose sample may turn out to stand for no call. */
+void monitor_begin_unjudged(Monitor *monitor, unsigned probe, uint64_t serial, Instant start);
 
 /* Does the rest, which can wait until the faults have been ended. */
 void monitor_digest(Monitor *monitor);
@@ -40,6 +44,9 @@ bool monitor_report_baseline(Monitor *monitor, GArray *checks);
 typedef struct Trial Trial;
 Trial *monitor_open_trial(Monitor *monitor, const GPtrArray *conditions, Instant from,
                           Instant until);
+
+/* Its checks will have their `onset`. */
+void monitor_seek_onsets(Monitor *monitor, Trial *trial);
 void trial_set_end(Trial *trial, Instant until);
 bool monitor_trial_is_complete(const Monitor *monitor, const Trial *trial);
 
@@ -48,6 +55,15 @@ void monitor_close_trial(Monitor *monitor, Trial *trial, GArray *checks);
 
 /* Starts the search for the steady state afresh. The monitor owns the result. */
 Recovery *monitor_restart_recovery(Monitor *monitor, Instant origin);
+
+/* NULL unless the experiment has pattern checks. The monitor fills those of probes that send. */
+Track *monitor_track(const Monitor *monitor, unsigned probe);
+
+/* Keeps of the tracks only the baseline, and what starts from `from` on. */
+void monitor_forget_before(Monitor *monitor, Instant from);
+
+/* Without the step's own times. */
+Scene monitor_scene(const Monitor *monitor, Instant now);
 
 /* Sets `figures`, an array of ProbeFigures. */
 void monitor_figures(Monitor *monitor, Instant now, GArray *figures);

@@ -43,7 +43,7 @@ Series *series_new(const NamedProbe *probe, Instant first)
         .probe = probe,
         .requests = g_tree_new_full(serial_compare, NULL, NULL, (GDestroyNotify)request_free),
         .origin = first,
-        .next_planned = first,
+        .next_planned = first + probe->phase,
     };
     return series;
 }
@@ -67,7 +67,9 @@ void series_begin(Series *series, uint64_t serial, Instant planned)
         (Observation){.start = planned, .inflight = ++series->inflight, .outstanding = true};
     g_tree_insert(series->requests, &request->serial, request);
     series->start_sum += planned - series->origin;
-    series->next_planned = planned + probe_interval(series->probe) - EDGE_SLACK / 2;
+    bool scheduled = !probe_is_passive(series->probe->spec);
+    series->next_planned =
+        planned + (scheduled ? probe_interval(series->probe) - EDGE_SLACK / 2 : 0);
 }
 
 static const Observation *request_end(Series *series, Request *request, SampleOutcome outcome,
@@ -92,6 +94,7 @@ const Observation *series_finish(Series *series, const Sample *sample)
     observation->latency = sample->end - observation->start;
     observation->lag =
         MIN(sample->lag + series->stalled - request->stalled_before, observation->latency);
+    observation->inflight -= sample->outcome == SAMPLE_IDLE;
     observation->value = sample->value;
     observation->unanswered = sample->unanswered;
     observation->timed_out = sample->outcome == SAMPLE_FAILED && observation->latency >= timeout;
@@ -112,13 +115,15 @@ static Request *series_oldest(const Series *series)
 const Observation *series_expire(Series *series, Instant now)
 {
     static const char why[] = "the probe fell silent";
-    Instant limit = now - series->probe->spec->timeout - REPORT_GRACE;
+    const ProbeSpec *spec = series->probe->spec;
+    Instant limit = now - spec->timeout - REPORT_GRACE;
     Request *oldest = series_oldest(series);
     if (oldest && oldest->observation.outstanding && oldest->observation.start < limit) {
         oldest->observation.latency = now - oldest->observation.start;
         return request_end(series, oldest, SAMPLE_MISSING, why);
     }
-    if (oldest || series->silence || series->next_planned >= limit)
+    if (oldest || series->silence ||
+        series->next_planned >= (probe_is_passive(spec) ? now - REPORT_GRACE : limit))
         return NULL;
     series->silence = g_new0(Request, 1);
     series->silence->observation = (Observation){.start = series->next_planned,

@@ -15,6 +15,21 @@ Span *span_new(const Condition *condition, double limit, Instant from, Instant u
     return span;
 }
 
+Span *span_new_seeker(const Span *span, double limit)
+{
+    const Condition *condition = span->condition;
+    bool totals = !span->length &&
+                  (condition->metric == METRIC_COUNT || condition->metric == METRIC_FAILURES);
+    if (totals && (condition->relative || (condition->accepts & ORDER_GREATER) ||
+                   !(condition->accepts & ORDER_LESS)))
+        return NULL;
+    Span *seeker = span_new(condition, limit, span->from, span->until, !totals);
+    seeker->cumulative = totals;
+    if (!totals && !seeker->length)
+        seeker->length = probe_default_window(condition->probe);
+    return seeker;
+}
+
 void span_free(Span *span)
 {
     window_free(span->window);
@@ -30,11 +45,27 @@ static bool reading_is_worse(const Condition *condition, const Reading *reading,
     return condition_leans(condition, false, reading->value, other->value);
 }
 
+/* A window breaks some time after its requests have begun to: as long as it takes for the share
+ * that the condition allows to go bad. */
+static Duration span_inertia(const Span *span)
+{
+    const Condition *condition = span->condition;
+    double limit = span->latest.limit;
+    double share = condition->metric == METRIC_PERCENTILE ? 1 - condition->quantile
+                   : condition->metric == METRIC_SUCCESS  ? 1 - limit
+                   : condition->metric == METRIC_ERRORS   ? limit
+                   : condition->metric == METRIC_FAILURES ? 0
+                                                          : 0.5;
+    return (Duration)(CLAMP(share, 0, 0.5) * (double)span->length);
+}
+
 static void span_judge_window(Span *span, Instant end)
 {
     span->latest = window_judge(span->window, span->length);
     if (!span->judged || reading_is_worse(span->condition, &span->latest, &span->worst))
         span->worst = span->latest;
+    if (span->latest.outcome == CHECK_BROKEN && !span->onset)
+        span->onset = span->judged ? end - span_inertia(span) : span->from;
     span->judged = true;
     if (span->latest.outcome != CHECK_HELD) {
         span->last_bad = span->latest;
@@ -53,6 +84,8 @@ void span_add(Span *span, const Observation *observation)
         window_slide(span->window, MIN(start - span->length + EDGE_SLACK, start));
     window_add(span->window, observation, start);
 
+    if (span->cumulative && !span->onset && window_judge(span->window, 0).outcome == CHECK_BROKEN)
+        span->onset = start;
     Duration covered = start + probe_interval(span->condition->probe) - span->from;
     if (span->length && (missing || covered + EDGE_SLACK >= span->length))
         span_judge_window(span, last);

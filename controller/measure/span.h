@@ -15,11 +15,18 @@ typedef struct {
     Reading worst, latest;
     Reading last_bad;
     Instant last_bad_start; /* where that window's first request lies, or INT64_MIN */
+
+    /* For one that seeks an onset. */
+    bool cumulative; /* its window is all that has come so far */
+    Instant onset;   /* when the condition first broke, or 0 */
 } Span;
 
 /* `until` is NEVER while it is not known. With `slides`, the caller may slide the window of a
  * condition that has no length of its own. */
 Span *span_new(const Condition *condition, double limit, Instant from, Instant until, bool slides);
+/* One that finds when a condition first breaks, in short windows if it has none of its own. NULL
+ * for a condition that only the whole stretch can decide. */
+Span *span_new_seeker(const Span *span, double limit);
 void span_free(Span *span);
 
 /* Takes requests in the order of their starts, and ignores those outside the span. */

@@ -78,6 +78,8 @@ static uint64_t watch_padding(const Watch *watch, Instant now)
     if (!watch_counts_volume(watch))
         horizon = MIN(horizon, probe_default_window(probe));
     Duration unseen = horizon - MAX(0, now - watch->first_data);
+    if (unseen > 0 && probe_is_passive(probe->spec) && watch_counts_volume(watch))
+        return UINT32_MAX;
     return unseen > 0 ? (uint64_t)probe_requests_in(probe, unseen) : 0;
 }
 

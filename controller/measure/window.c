@@ -92,6 +92,8 @@ void window_add(Window *window, const Observation *observation, Instant at)
 {
     bool of_value = window->condition->metric == METRIC_VALUE;
     bool failed = observation->outcome == SAMPLE_FAILED;
+    if (observation->outcome == SAMPLE_IDLE && window->condition->metric != METRIC_INFLIGHT)
+        return;
     if (observation->outcome == SAMPLE_MISSING || (of_value && failed)) {
         window_add_gap(window, observation, observation->detail);
         return;

@@ -36,14 +36,15 @@ static char **text_match(const char *pattern, const char *text)
     return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch_all(match) : NULL;
 }
 
-static bool parse_probe(Condition *condition, const char *name, GHashTable *probes, GError **error)
+NamedProbe *probe_find(GHashTable *probes, const char *name, GError **error)
 {
-    condition->probe = g_hash_table_lookup(probes, name);
-    if (condition->probe)
-        return true;
+    NamedProbe *probe = g_hash_table_lookup(probes, name);
+    if (probe)
+        return probe;
     g_autofree const char **names = (const char **)g_hash_table_get_keys_as_array(probes, NULL);
     g_autofree char *hint = names[0] ? suggest_name(name, names) : g_strdup("; there are none");
-    return raise_error(error, ERROR_INVALID, "unknown probe '%s'%s", name, hint);
+    g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "unknown probe '%s'%s", name, hint);
+    return NULL;
 }
 
 static bool parse_percentile(Condition *condition, const char *name, GError **error)
@@ -81,10 +82,12 @@ static bool check_measured(const Condition *condition, const char *metric, GErro
 {
     const ProbeKind *kind = condition->probe->spec->kind;
     unsigned needed = condition->metric == METRIC_VALUE ? MEASURES_VALUE : MEASURES_REQUESTS;
-    if (kind->measures & needed)
+    if (condition->probe->spec->measures & needed)
         return true;
-    return raise_error(error, ERROR_INVALID, "'%s' has no metric '%s': %s probes do not measure it",
-                       condition->probe->name, metric, kind->name);
+    return raise_error(error, ERROR_INVALID,
+                       "'%s' has no metric '%s': %s probes do not measure it%s",
+                       condition->probe->name, metric, kind->name,
+                       kind->gives_value ? ", unless they have the key 'value'" : "");
 }
 
 static bool parse_operator(Condition *condition, const char *name, GError **error)
@@ -137,8 +140,8 @@ static bool parse_parts(Condition *condition, GHashTable *probes, GError **error
         return raise_error(error, ERROR_INVALID,
                            "expected PROBE.METRIC OP VALUE [over WINDOW], such as "
                            "'checkout.p95 < 200ms'");
-    return parse_probe(condition, parts[PROBE], probes, error) &&
-           parse_metric(condition, parts[METRIC], error) &&
+    condition->probe = probe_find(probes, parts[PROBE], error);
+    return condition->probe && parse_metric(condition, parts[METRIC], error) &&
            check_measured(condition, parts[METRIC], error) &&
            parse_operator(condition, parts[OPERATOR], error) &&
            parse_value(condition, parts[VALUE], error) &&
@@ -155,6 +158,12 @@ Condition *condition_parse(const Node *node, GHashTable *probes, GError **error)
 {
     g_autoptr(Condition) condition = g_new0(Condition, 1);
     condition->node = node_copy(node);
+    if (node->kind == NODE_MAP) {
+        node_set_error(error, node,
+                       "expected a condition, such as 'checkout.p95 < 200ms'; a pattern "
+                       "check belongs in a step's 'expect'");
+        return NULL;
+    }
     g_autofree char *text = g_utf8_make_valid(node->kind == NODE_SCALAR ? node->text : "", -1);
     condition->text = spaces_squeeze(text);
     if (!parse_parts(condition, probes, error)) {

@@ -10,7 +10,11 @@ typedef struct {
     char *name;
     unsigned index; /* among the experiment's probes */
     ProbeSpec *spec;
+    Duration phase; /* how long after the others it starts */
 } NamedProbe;
+
+/* `probes` maps names to NamedProbe. The error has the nearest name, and no position. */
+NamedProbe *probe_find(GHashTable *probes, const char *name, GError **error);
 
 /* What is computed from the samples. Metrics of one sort are judged alike. */
 typedef enum {

@@ -91,7 +91,7 @@ static bool load_probe(Experiment *experiment, const Node *node, GError **error)
     if (!spec)
         return false;
     NamedProbe *probe = g_new(NamedProbe, 1);
-    *probe = (NamedProbe){g_strdup(node->key->text), experiment->probes->len, spec};
+    *probe = (NamedProbe){g_strdup(node->key->text), experiment->probes->len, spec, 0};
     g_ptr_array_add(experiment->probes, probe);
     g_hash_table_insert(experiment->probes_by_name, probe->name, probe);
     return true;

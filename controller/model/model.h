@@ -4,6 +4,7 @@
 #include "common/policy.h"
 #include "controller/experiment.h"
 #include "controller/model/condition.h"
+#include "controller/patterns/pattern.h"
 #include "injector/kinds.h"
 
 #define EXPERIMENT_MAX_STEPS 1000
@@ -18,7 +19,8 @@ typedef struct {
     char *name;
     Duration after, settle;
     OnFail on_fail;
-    GPtrArray *expect; /* Condition */
+    GPtrArray *expect;   /* Condition */
+    GPtrArray *patterns; /* Pattern */
 
     Duration length; /* of its action, without `after`; NEVER if a program decides that */
 
@@ -45,8 +47,9 @@ struct Experiment {
     GPtrArray *conditions;       /* Condition: the owner of them all */
     GPtrArray *steady, *abort;   /* Condition */
     GPtrArray *steps, *rollback; /* Step */
-    unsigned step_count;         /* at every depth */
-    char **command;              /* of `inject -- COMMAND`, or NULL */
+    unsigned pattern_count;
+    unsigned step_count; /* at every depth */
+    char **command;      /* of `inject -- COMMAND`, or NULL */
     GPtrArray *warnings;
 
     Node *vars_node, *probes_node, *limits_node;

@@ -28,7 +28,7 @@ static Duration time_needed(const Condition *condition)
 static void review_samples(Experiment *experiment, const Condition *condition, Duration span,
                            const char *place, const char *consequence)
 {
-    if (span >= time_needed(condition))
+    if (span >= time_needed(condition) || probe_is_passive(condition->probe->spec))
         return;
     warn(experiment, condition->node,
          "'%s' needs %" G_GUINT64_FORMAT " samples, and %s of %s holds %.0f, so %s; allow %s or "
@@ -74,7 +74,7 @@ static void review_timeout(Experiment *experiment, const Condition *condition)
 /* The shortest baseline that can judge the steady state and measure what others refer to, or 0. */
 static Duration baseline_needed(const Experiment *experiment)
 {
-    Duration needed = 0;
+    Duration needed = experiment->pattern_count > 0 ? MILLISECOND : 0;
     PTR_ARRAY_FOREACH (const Condition, condition, experiment->steady)
         needed = MAX(needed, condition->window ? condition->window : time_needed(condition));
     PTR_ARRAY_FOREACH (const Condition, condition, experiment->conditions)

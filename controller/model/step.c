@@ -5,8 +5,8 @@
 
 const Param step_params[] = {
     {"name", &param_text, offsetof(Step, name), .help = "what results call the step"},
-    {"expect", &param_node, offsetof(Step, expect_nodes), "conditions judged over the step",
-     .flags = PARAM_LIST},
+    {"expect", &param_node, offsetof(Step, expect_nodes),
+     "conditions and pattern checks, judged over the step", .flags = PARAM_LIST},
     {"after", &param_duration, offsetof(Step, after), .help = "a delay before it starts"},
     {"settle", &param_duration, offsetof(Step, settle),
      .help = "how much of its start `expect` ignores"},
@@ -55,6 +55,7 @@ static void step_free(Step *step)
     params_clear(run_params, step);
     params_clear(parallel_params, step);
     g_clear_pointer(&step->expect, g_ptr_array_unref);
+    g_clear_pointer(&step->patterns, g_ptr_array_unref);
     g_clear_pointer(&step->children, g_ptr_array_unref);
     g_clear_pointer(&step->fault, fault_spec_free);
     g_strfreev(step->argv);
@@ -220,6 +221,27 @@ static bool load_action(Step *step, const Node *node, Experiment *experiment, co
     }
 }
 
+static bool load_expectations(Step *step, Experiment *experiment, GError **error)
+{
+    g_autoptr(GArray) conditions = g_array_new(false, false, sizeof(Node *));
+    step->patterns = g_ptr_array_new_with_free_func((GDestroyNotify)pattern_free);
+    ARRAY_FOREACH (Node *, node, step->expect_nodes) {
+        if ((*node)->kind != NODE_MAP) {
+            g_array_append_val(conditions, *node);
+            continue;
+        }
+        if (++experiment->pattern_count > EXPERIMENT_MAX_CONDITIONS)
+            return node_fail(error, *node, "an experiment has at most %d pattern checks",
+                             EXPERIMENT_MAX_CONDITIONS);
+        Pattern *pattern = pattern_load(*node, experiment->probes_by_name, error);
+        if (!pattern)
+            return false;
+        g_ptr_array_add(step->patterns, pattern);
+    }
+    step->expect = experiment_load_conditions(experiment, conditions, error);
+    return step->expect != NULL;
+}
+
 static bool step_load(Step *step, const Node *node, Experiment *experiment, const char *label,
                       bool rollback, GError **error)
 {
@@ -239,8 +261,7 @@ static bool step_load(Step *step, const Node *node, Experiment *experiment, cons
         return node_fail(error, node_get(node, "settle"),
                          "'settle' leaves nothing to judge of a step that lasts %s",
                          duration_format(step->length).text);
-    step->expect = experiment_load_conditions(experiment, step->expect_nodes, error);
-    return step->expect != NULL;
+    return load_expectations(step, experiment, error);
 }
 
 static GPtrArray *list_load(Experiment *experiment, const GArray *nodes, const char *prefix,

@@ -1,6 +1,7 @@
 /* Checks, put into words. */
 #include <math.h>
 
+#include "common/protocol.h"
 #include "common/text.h"
 #include "controller/runner/state.h"
 
@@ -22,10 +23,12 @@ const CheckResult *checks_label(Runner *runner, unsigned first, const char *phas
 char *check_describe(const CheckResult *check)
 {
     g_autoptr(GString) facts = g_string_new(NULL);
-    if (!isnan(check->value))
+    if (!isnan(check->value) && !check->pattern)
         g_string_printf(facts, "measured %s", units_format(check->unit, check->value).text);
     if (check->note)
         text_join(facts, ", ", check->note);
+    if (check->breaking_point)
+        text_join(facts, ", ", message_text(check->breaking_point, "text"));
     return g_strdup_printf("%s (%s)", check->check, facts->str);
 }
 

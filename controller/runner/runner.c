@@ -29,6 +29,7 @@ Runner *runner_new(const RunnerSetup *setup)
         .policies = g_ptr_array_new(),
         .session = session_new(setup->world),
         .tasks = g_ptr_array_new_with_free_func((GDestroyNotify)task_free),
+        .lookouts = g_ptr_array_new_with_free_func((GDestroyNotify)lookout_free),
         .figures = g_array_new(false, false, sizeof(ProbeFigures)),
         .timer = NEVER,
         .first_signal = NEVER,
@@ -53,6 +54,7 @@ Result *runner_finish(Runner *runner)
     g_ptr_array_unref(runner->steps.tasks);
     g_ptr_array_unref(runner->rollback.tasks);
     g_ptr_array_unref(runner->tasks);
+    g_ptr_array_unref(runner->lookouts);
     g_ptr_array_unref(runner->policies);
     g_array_unref(runner->figures);
     g_free(runner);
@@ -110,7 +112,7 @@ void runner_interrupt(Runner *runner, const char *reason)
 }
 
 /* Sends `end` before it so much as words the reason. */
-static void runner_trip(Runner *runner)
+void runner_trip(Runner *runner)
 {
     runner_end_faults(runner);
     runner->begun |= runner->touches > 0; /* an `apply` may be on its way */
@@ -200,6 +202,9 @@ static void runner_measure(Runner *runner)
         monitor_tick(runner->monitor, runner->now))
         runner_trip(runner);
     monitor_digest(runner->monitor);
+    if (runner->experiment->pattern_count > 0 &&
+        runner_every(runner, &runner->next_forgetting, SECOND))
+        tasks_forget_samples(runner);
 }
 
 static void runner_advance(Runner *runner)
@@ -274,6 +279,8 @@ static void runner_hear(Runner *runner, const json_t *message)
         runner_stop(runner, VERDICT_ERROR, "%s", message_text(message, "reason"));
     else if (message_is(message, "abort"))
         runner_interrupt(runner, message_text(message, "reason"));
+    else if (message_is(message, "calls"))
+        lookouts_on_message(runner, message);
     else if (task && task->step->action == ACTION_FAULT)
         fault_task_on_message(task, message);
 }

@@ -32,6 +32,9 @@ struct Task {
     Instant began;
     Instant due; /* when the delay, the action or the command's time is over; or NEVER */
     Trial *trial;
+    Instant ended_at; /* its action */
+    unsigned patterns_judged;
+    Instant next_look; /* at the pattern checks that are left */
     bool failed;
 
     FaultSpec *completed;   /* the spec with its stand-ins replaced, if it had any */
@@ -56,14 +59,15 @@ struct Runner {
     Result *result;
     GPtrArray *policies;
     Session *session;
-    Monitor *monitor; /* NULL until the plan stands */
-    GPtrArray *tasks; /* every Task, by number */
+    Monitor *monitor;    /* NULL until the plan stands */
+    GPtrArray *tasks;    /* every Task, by number */
+    GPtrArray *lookouts; /* Lookout */
     Sequence steps, rollback;
 
     Instant started, now;
     Instant wake;  /* the earliest time at which something is due */
     Instant timer; /* as last asked of the world */
-    Instant next_tick, next_snapshot;
+    Instant next_tick, next_snapshot, next_forgetting;
     Phase phase;
     Instant phase_started;
     GArray *figures;
@@ -102,6 +106,9 @@ void runner_stop(Runner *runner, Verdict verdict, const char *format, ...) G_GNU
 /* A stop that somebody asked for. If only the wait for recovery is left, it ends that. */
 void runner_interrupt(Runner *runner, const char *reason);
 
+/* Ends the faults and the run, as an abort rule has tripped. */
+void runner_trip(Runner *runner);
+
 /* Whether `when` has come. If not, the runner wakes then. */
 bool runner_reached(Runner *runner, Instant when);
 
@@ -131,6 +138,28 @@ void task_begin_action(Task *task, Duration length);
 
 /* Fails the step, and skips later ones unless told otherwise. */
 void task_fail(Task *task, Verdict verdict, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* judging.c: a step's expectations */
+
+void task_open_trial(Task *task);
+
+/* Judges what can be judged of a step whose action is over. True once all is. */
+bool task_judge(Task *task);
+
+/* What was measured so far is shown, but it is not the step that was asked for. */
+void task_abandon_trial(Task *task);
+
+/* Drops the samples that no pattern check can need any more. */
+void tasks_forget_samples(Runner *runner);
+
+/* lookout.c: the `calls` probes, which the agent carries out */
+
+typedef struct Lookout Lookout;
+
+/* Asks the agent for each. */
+void lookouts_post(Runner *runner);
+void lookout_free(Lookout *lookout);
+void lookouts_on_message(Runner *runner, const json_t *message);
 
 /* command_task.c */
 

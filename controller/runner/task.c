@@ -83,8 +83,7 @@ void task_begin_action(Task *task, Duration length)
     task->state = TASK_ACTING;
     task->began = runner->now;
     task->due = length == NEVER ? NEVER : runner->now + length;
-    task->trial =
-        monitor_open_trial(runner->monitor, step->expect, runner->now + step->settle, task->due);
+    task_open_trial(task);
     runner->begun |= step->action != ACTION_PARALLEL;
     result->status = STEP_RUNNING;
     result->started = runner->now - runner->started;
@@ -138,38 +137,18 @@ static void task_end_action(Task *task)
 {
     Runner *runner = task->runner;
     task->state = TASK_JUDGING;
+    task->ended_at = runner->now;
     trial_set_end(task->trial, runner->now);
     task_result(task)->elapsed = runner->now - task->began;
     runner->last_action_end = runner->now;
 }
 
-/* Returns the place of the first of its checks. */
-static unsigned task_close_trial(Task *task)
+static void task_conclude(Task *task)
 {
-    Runner *runner = task->runner;
-    unsigned first = runner->result->checks->len;
-    monitor_close_trial(runner->monitor, g_steal_pointer(&task->trial), runner->result->checks);
-    checks_label(runner, first, "step", task_result(task)->name);
-    return first;
-}
-
-static void task_judge(Task *task)
-{
-    Runner *runner = task->runner;
-    const GArray *checks = runner->result->checks;
-    const char *name = task_result(task)->name;
-    for (unsigned i = task_close_trial(task); i < checks->len; i++) {
-        const CheckResult *check = &g_array_index(checks, CheckResult, i);
-        g_autofree char *text = check_describe(check);
-        if (check->outcome == CHECK_BROKEN)
-            task_fail(task, VERDICT_FAILED, "expected %s", text);
-        else if (check->outcome == CHECK_UNKNOWN)
-            runner_find(runner, VERDICT_INCONCLUSIVE, "%s: cannot judge %s", name, text);
-    }
     task->state = TASK_OVER;
     task_result(task)->status = task->failed ? STEP_FAILED : STEP_DONE;
     if (!task->failed)
-        runner_tell(runner, "%s: done", name);
+        runner_tell(task->runner, "%s: done", task_result(task)->name);
 }
 
 static void task_advance(Task *task)
@@ -188,9 +167,8 @@ static void task_advance(Task *task)
     }
     if (task->state == TASK_ACTING && task_has_acted(task))
         task_end_action(task);
-    if (task->state == TASK_JUDGING && children_have_reached(task, TASK_OVER) &&
-        monitor_trial_is_complete(runner->monitor, task->trial))
-        task_judge(task);
+    if (task->state == TASK_JUDGING && children_have_reached(task, TASK_OVER) && task_judge(task))
+        task_conclude(task);
 }
 
 bool sequence_advance(Sequence *sequence)
@@ -204,18 +182,6 @@ bool sequence_advance(Sequence *sequence)
             return false;
     }
     return true;
-}
-
-/* What was measured so far is shown, but it is not the step that was asked for. */
-static void task_abandon_trial(Task *task)
-{
-    GArray *checks = task->runner->result->checks;
-    for (unsigned i = task_close_trial(task); i < checks->len; i++) {
-        CheckResult *check = &g_array_index(checks, CheckResult, i);
-        check->outcome = CHECK_UNKNOWN;
-        g_free(check->note);
-        check->note = g_strdup("the step was interrupted");
-    }
 }
 
 static void task_interrupt(Task *task)

@@ -316,7 +316,6 @@ static void http_close(void *state)
 }
 
 static const ProbeMethods http_methods = {
-    .describe = http_settings_describe,
     .open = http_open,
     .begin = http_begin,
     .cancel = http_cancel,

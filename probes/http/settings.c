@@ -70,23 +70,6 @@ bool http_settings_validate(void *settings, const Node *map, GError **error)
     return true;
 }
 
-char *http_settings_describe(const void *settings)
-{
-    const HttpSettings *http = settings;
-    g_autoptr(CURLU) url = curl_url();
-    curl_url_set(url, CURLUPART_URL, http->url, 0);
-    const CURLUPart secrets[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY,
-                                 CURLUPART_FRAGMENT};
-    for (size_t i = 0; i < G_N_ELEMENTS(secrets); i++)
-        curl_url_set(url, secrets[i], NULL, 0);
-
-    char *text = NULL;
-    curl_url_get(url, CURLUPART_URL, &text, 0);
-    char *description = g_strconcat(http->method, " ", text, NULL);
-    curl_free(text);
-    return description;
-}
-
 bool http_status_is_expected(const HttpSettings *settings, long status)
 {
     ARRAY_FOREACH (const StatusRange, range, settings->expect_status)

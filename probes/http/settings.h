@@ -22,6 +22,5 @@ extern const Param http_params[];
 bool http_settings_validate(void *settings, const Node *map, GError **error);
 
 /* The method and the URL, less its user, password and query. */
-char *http_settings_describe(const void *settings);
 
 bool http_status_is_expected(const HttpSettings *settings, long status);

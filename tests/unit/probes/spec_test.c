@@ -12,16 +12,7 @@ static void test_defaults(G_GNUC_UNUSED void **state)
 {
     g_autoptr(ProbeSpec) spec = load("http: http://[::1]:8080/cart", NULL);
     assert_int_equal(spec->timeout, SECOND);
-    g_autofree char *description = probe_spec_describe(spec);
-    assert_string_equal(description, "GET http://[::1]:8080/cart at 10/s");
-}
-
-static void test_description_keeps_no_secret(G_GNUC_UNUSED void **state)
-{
-    g_autoptr(ProbeSpec) spec =
-        load("{http: 'https://me:secret@shop.test/pay?key=secret', body: secret, rate: 5/s}", NULL);
-    g_autofree char *description = probe_spec_describe(spec);
-    assert_string_equal(description, "POST https://shop.test/pay at 5/s");
+    assert_true(spec->rate == 10);
 }
 
 static void test_mistakes_are_located(G_GNUC_UNUSED void **state)
@@ -60,7 +51,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_defaults),
-        cmocka_unit_test(test_description_keeps_no_secret),
         cmocka_unit_test(test_mistakes_are_located),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,21 @@
+/* What a `calls` probe watches, and how a call can end. docs/protocol.md has the messages. */
+#pragma once
+
+#include "common/endpoint.h"
+#include "common/target.h"
+
+typedef struct {
+    Target target;
+    GArray *peers; /* Peer */
+} CallScope;
+
+extern const Param call_scope_params[];
+
+/* These numbers are in the protocol. */
+typedef enum {
+    CALL_ANSWERED = 0,
+    CALL_REFUSED = 1,   /* its connection could not be made */
+    CALL_BROKEN = 2,    /* the server closed or reset the connection first */
+    CALL_ABANDONED = 3, /* the caller did */
+    CALL_EMPTY = 4,     /* a connection was made, and nothing was asked on it */
+} CallEnding;

@@ -1,0 +1,174 @@
+#include "controller/patterns/background.h"
+
+/* Background calls are few beside the load's. */
+#define MOST_BACKGROUND 0.5
+
+/* Without a load probe to compare with, only so slow and steady a series is taken for background.
+ */
+#define FASTEST_CHECK (100 * MILLISECOND)
+#define STEADINESS 0.25
+
+typedef struct {
+    Instant start, end;
+} Interval;
+
+/* The baseline's calls with one fingerprint. */
+typedef struct {
+    unsigned count, inside;
+    Instant last;
+    Duration shortest, longest; /* between two */
+} Class;
+
+static int interval_compare(const void *one, const void *other)
+{
+    Instant first = ((const Interval *)one)->start, second = ((const Interval *)other)->start;
+    return (first > second) - (first < second);
+}
+
+static bool track_is_load(const Track *track)
+{
+    const ProbeSpec *spec = track->probe->spec;
+    return !probe_is_passive(spec) && (spec->measures & MEASURES_REQUESTS);
+}
+
+/* Sorted, and apart from one another. */
+static GArray *busy_times(const Scene *scene, const Track *load)
+{
+    GArray *busy = g_array_new(false, false, sizeof(Interval));
+    PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
+        if (load ? track != load : !track_is_load(track))
+            continue;
+        ARRAY_FOREACH (const Episode, request, track->episodes)
+            g_array_append_vals(
+                busy, &(Interval){request->start, MIN(request->end, scene->now) + CLOCK_SLACK}, 1);
+    }
+    g_array_sort(busy, interval_compare);
+    Interval *all = (Interval *)(void *)busy->data;
+    unsigned kept = 0;
+    for (unsigned index = 0; index < busy->len; index++) {
+        if (kept > 0 && all[index].start <= all[kept - 1].end)
+            all[kept - 1].end = MAX(all[kept - 1].end, all[index].end);
+        else
+            all[kept++] = all[index];
+    }
+    return g_array_set_size(busy, kept);
+}
+
+static int interval_locate(const void *instant, const void *element)
+{
+    const Interval *interval = element;
+    return (*(const Instant *)instant > interval->end) -
+           (*(const Instant *)instant < interval->start);
+}
+
+static bool call_is_inside(const Background *background, const Episode *call)
+{
+    return background->busy->len > 0 &&
+           bsearch(&call->start, background->busy->data, background->busy->len, sizeof(Interval),
+                   interval_locate);
+}
+
+static GHashTable *classes_gather(const Background *background, Stretch baseline)
+{
+    GHashTable *classes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    STRETCH_FOREACH(call, baseline)
+    {
+        Class *class = g_hash_table_lookup(classes, GUINT_TO_POINTER(call->marks));
+        if (!class) {
+            class = g_new(Class, 1);
+            *class = (Class){.shortest = NEVER};
+            g_hash_table_insert(classes, GUINT_TO_POINTER(call->marks), class);
+        } else {
+            class->shortest = MIN(class->shortest, call->start - class->last);
+            class->longest = MAX(class->longest, call->start - class->last);
+        }
+        class->last = call->start;
+        class->count++;
+        class->inside += call_is_inside(background, call);
+    }
+    return classes;
+}
+
+static bool class_is_background(const Class *class, size_t calls, bool driven)
+{
+    bool steady = class->count > 1 && class->shortest >= FASTEST_CHECK &&
+                  (double)(class->longest - class->shortest) <= STEADINESS * (double)class->longest;
+    if (driven && class->inside * 2 < class->count)
+        return true;
+    return steady && class->count < MOST_BACKGROUND * (double)calls && class->inside < class->count;
+}
+
+/* A fingerprint of 0 says nothing of a call. */
+static void background_learn(Background *background, Stretch baseline)
+{
+    size_t inside = 0, calls = stretch_length(baseline), foreground = 0;
+    STRETCH_FOREACH(call, baseline)
+    inside += call_is_inside(background, call);
+    background->driven = inside > 0 && (double)inside >= (1 - MOST_BACKGROUND) * (double)calls;
+
+    g_autoptr(GHashTable) classes = classes_gather(background, baseline);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, classes);
+    unsigned singles = 0;
+    for (void *fingerprint = NULL, *value = NULL;
+         g_hash_table_iter_next(&each, &fingerprint, &value);) {
+        const Class *class = value;
+        if (fingerprint && class_is_background(class, calls, background->driven)) {
+            g_hash_table_add(background->fingerprints, fingerprint);
+        } else if (fingerprint) {
+            foreground += class->count;
+            singles += class->count == 1;
+        }
+    }
+    background->unique = singles > 1 && singles == foreground;
+}
+
+Background *background_new(const Scene *scene, const Track *calls, const Track *load)
+{
+    Background *background = g_new(Background, 1);
+    *background =
+        (Background){calls, g_hash_table_new(NULL, NULL), busy_times(scene, load), .rate = 0};
+    Stretch baseline = scene_baseline(scene, calls);
+    background_learn(background, baseline);
+
+    g_autoptr(GPtrArray) own =
+        background_subtract(background, scene->baseline_start, scene->baseline_end);
+    Duration span = scene->baseline_end - scene->baseline_start;
+    background->load_rate = per_second(own->len, span);
+    background->rate = per_second((double)(stretch_length(baseline) - own->len), span);
+    for (unsigned index = 1; index < own->len; index++) {
+        const Episode *call = own->pdata[index], *before = own->pdata[index - 1];
+        background->longest_gap = MAX(background->longest_gap, call->start - before->start);
+    }
+    return background;
+}
+
+void background_free(Background *background)
+{
+    g_hash_table_unref(background->fingerprints);
+    g_array_unref(background->busy);
+    g_free(background);
+}
+
+bool background_knows(const Background *background, const Episode *call)
+{
+    return call->ending == ENDING_EMPTY ||
+           g_hash_table_contains(background->fingerprints, GUINT_TO_POINTER(call->marks));
+}
+
+/* A target with no background in the baseline has none to blame later calls on: those that come
+ * when no request waits are late retries. */
+GPtrArray *background_subtract(const Background *background, Instant from, Instant until)
+{
+    GPtrArray *own = g_ptr_array_new();
+    Stretch stretch = track_stretch(background->calls, from, until);
+    bool learning = background->load_rate == 0;
+    STRETCH_FOREACH(call, stretch)
+    {
+        bool stray = background->driven && (learning || background->rate > 0) &&
+                     !call_is_inside(background, call);
+        if (!stray && !background_knows(background, call))
+            g_ptr_array_add(own, (void *)call);
+    }
+    return own;
+}

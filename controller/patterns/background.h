@@ -1,0 +1,32 @@
+/* Tells the calls that the load causes from those that a target makes anyway, such as health
+ * checks. The baseline shows which are which: by what they ask, and by whether a request was under
+ * way. */
+#pragma once
+
+#include "controller/patterns/evidence.h"
+
+/* An agent's times are mapped to the controller's, and may be this much late. */
+#define CLOCK_SLACK (2 * MILLISECOND)
+
+typedef struct {
+    const Track *calls;
+    GHashTable *fingerprints; /* a set: those of background calls */
+    GArray *busy;             /* when requests of the load were under way */
+    bool driven;              /* the load's calls are made while their request waits */
+    bool unique;              /* and no two have the same fingerprint */
+
+    /* In the baseline, per second. */
+    double rate, load_rate;
+    Duration longest_gap; /* between calls of the load */
+} Background;
+
+/* `load` is the probe whose requests count, or NULL for all that send any. */
+Background *background_new(const Scene *scene, const Track *calls, const Track *load);
+void background_free(Background *background);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Background, background_free)
+
+/* Whether what it asks shows it to be background. */
+bool background_knows(const Background *background, const Episode *call);
+
+/* The calls of the load that start between the two: const Episode. */
+GPtrArray *background_subtract(const Background *background, Instant from, Instant until);

@@ -1,0 +1,115 @@
+#include "controller/patterns/evidence.h"
+
+#include <math.h>
+
+#include "common/text.h"
+#include "controller/format.h"
+
+#define REPORT_PATIENCE (3 * SECOND)
+
+const Track *scene_track(const Scene *scene, ProbeChoice choice)
+{
+    return scene->tracks->pdata[choice.probe->index];
+}
+
+bool track_is_behind(const Track *track, const Scene *scene, Instant until, bool ended)
+{
+    const ProbeSpec *spec = track->probe->spec;
+    if (scene->now > until + (ended ? spec->timeout : 0) + REPORT_PATIENCE)
+        return false;
+    Instant reach = probe_is_passive(spec)
+                        ? track->frontier
+                        : MIN(track->frontier + probe_interval(track->probe), scene->now);
+    if (reach < until)
+        return true;
+    Stretch stretch = track_stretch(track, ended ? scene->start - START_SLACK : until, until);
+    STRETCH_FOREACH(episode, stretch)
+    if (episode->ending == ENDING_PENDING)
+        return true;
+    return false;
+}
+
+bool finding_lacks_data(Finding *finding, const Scene *scene, const Track *track, Instant until)
+{
+    if (track->gap_end >= scene->start)
+        return finding_doubt(finding, "no data from '%s': %s", track->probe->name, track->gap);
+    return track->frontier + probe_interval(track->probe) < until &&
+           finding_doubt(finding, "no data from '%s': the probe fell silent", track->probe->name);
+}
+
+void finding_say(Finding *finding, const char *format, ...)
+{
+    g_autofree char *text = TEXT_OF(format);
+    text_join(finding->note, ", ", text);
+}
+
+bool finding_break(Finding *finding, const char *format, ...)
+{
+    g_autofree char *text = TEXT_OF(format);
+    text_join(finding->note, "; ", text);
+    finding->outcome = CHECK_BROKEN;
+    return true;
+}
+
+bool finding_doubt(Finding *finding, const char *format, ...)
+{
+    g_autofree char *text = TEXT_OF(format);
+    text_join(finding->note, "; ", text);
+    if (finding->outcome != CHECK_BROKEN)
+        finding->outcome = CHECK_UNKNOWN;
+    return true;
+}
+
+void finding_note(Finding *finding, const char *name, Unit unit, double value, bool main)
+{
+    json_t *figure = !isfinite(value)        ? json_null()
+                     : unit == UNIT_DURATION ? json_real(value / SECOND)
+                     : unit == UNIT_NUMBER && value == nearbyint(value)
+                         ? json_integer((json_int_t)value)
+                         : json_real(value);
+    json_object_set_new(finding->figures, name, figure);
+    if (main) {
+        finding->unit = unit;
+        finding->value = value;
+    }
+}
+
+GArray *numbers_new(void)
+{
+    return g_array_new(false, false, sizeof(double));
+}
+
+void numbers_add(GArray *numbers, double number)
+{
+    g_array_append_val(numbers, number);
+}
+
+static int number_compare(const void *one, const void *other)
+{
+    double first = *(const double *)one, second = *(const double *)other;
+    return (first > second) - (first < second);
+}
+
+double numbers_quantile(GArray *numbers, double quantile)
+{
+    if (numbers->len == 0)
+        return NAN;
+    g_array_sort(numbers, number_compare);
+    return g_array_index(numbers, double, (unsigned)lround(quantile * (numbers->len - 1)));
+}
+
+double numbers_mean(const GArray *numbers)
+{
+    double sum = 0;
+    ARRAY_FOREACH (const double, number, numbers)
+        sum += *number;
+    return numbers->len ? sum / numbers->len : NAN;
+}
+
+bool target_died(const Track *calls, Instant from, Instant until)
+{
+    ARRAY_FOREACH (const Vitals, vitals, calls->vitals)
+        if (vitals->at >= from && vitals->at <= until && vitals->processes == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,116 @@
+#include <math.h>
+
+#include "controller/patterns/background.h"
+
+/* A caller may drop its call as soon as its own client has left. */
+#define ECHO (50 * MILLISECOND)
+
+typedef struct {
+    ProbeChoice calls;
+    Duration within;
+} Settings;
+
+static const Param params[] = {
+    {"calls", &param_probe, offsetof(Settings, calls), "the probe that watches the dependency",
+     .flags = PARAM_REQUIRED},
+    {"within", &param_duration, offsetof(Settings, within), "how soon the caller must give up",
+     .flags = PARAM_REQUIRED | PARAM_POSITIVE, .maximum = (double)HOUR},
+    {0},
+};
+
+static bool validate(void *settings, const Node *map, GHashTable *probes, GError **error)
+{
+    return probe_choose(&((Settings *)settings)->calls, WANT_CALLS, map, "calls", probes, error);
+}
+
+/* The probe whose request, made as the call was, timed out just as the call was dropped; or NULL.
+ */
+static const NamedProbe *call_find_deserter(const Scene *scene, const Episode *call)
+{
+    PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
+        Stretch near = track_stretch(track, call->start - ECHO, call->start);
+        STRETCH_FOREACH(request, near)
+        if (!probe_is_passive(track->probe->spec) && request->ending == ENDING_GIVEN_UP &&
+            llabs(call->end - request->end) <= ECHO)
+            return track->probe;
+    }
+    return NULL;
+}
+
+typedef struct {
+    GArray *timeouts;
+    unsigned late, deserted;
+    Duration longest;
+    const NamedProbe *deserter;
+} Tally;
+
+static void tally_add(Tally *tally, const Scene *scene, const Episode *call, Duration length,
+                      Duration within)
+{
+    const NamedProbe *deserter =
+        call->ending == ENDING_GIVEN_UP ? call_find_deserter(scene, call) : NULL;
+    tally->longest = MAX(tally->longest, length);
+    tally->late += length > within;
+    tally->deserted += deserter != NULL;
+    tally->deserter = deserter ? deserter : tally->deserter;
+    if (call->ending == ENDING_GIVEN_UP && !deserter)
+        numbers_add(tally->timeouts, (double)length);
+}
+
+static bool tally_report(const Tally *tally, const Settings *settings, Finding *finding)
+{
+    unsigned count = tally->timeouts->len;
+    double timeout = numbers_quantile(tally->timeouts, 0.5);
+    finding_note(finding, "timeout", UNIT_DURATION, timeout, true);
+    finding_note(finding, "longest_wait", UNIT_DURATION, (double)tally->longest,
+                 count == 0 && tally->late);
+    finding_note(finding, "timed_out", UNIT_NUMBER, count, false);
+    if (count > 0)
+        finding_say(finding, "the caller gave up on %u call%s, after %s", count,
+                    count == 1 ? "" : "s", TIME(timeout));
+    if (tally->late > 0)
+        return finding_break(finding, "%u call%s waited longer than %s, and one for %s",
+                             tally->late, tally->late == 1 ? "" : "s", TIME(settings->within),
+                             TIME(tally->longest));
+    if (tally->deserted > count)
+        return finding_doubt(finding,
+                             "the caller gave up only when the probe '%s' did: give that a "
+                             "'timeout' above %s",
+                             tally->deserter->name, TIME(settings->within));
+    return count > 0 ||
+           finding_doubt(finding, "no call hung until the caller gave up: the longest took %s",
+                         TIME(tally->longest));
+}
+
+static bool judge(const void *untyped, const Scene *scene, Finding *finding)
+{
+    const Settings *settings = untyped;
+    const Track *track = scene_track(scene, settings->calls);
+    if (track_is_behind(track, scene, scene->end, false) ||
+        (track_is_behind(track, scene, scene->end, true) &&
+         track_is_behind(track, scene, scene->end + settings->within + MILLISECOND, false)))
+        return false;
+    if (finding_lacks_data(finding, scene, track, scene->end))
+        return true;
+    if (target_died(track, scene->start, scene->end))
+        return finding_break(finding, "the target died");
+    g_autoptr(Background) background = background_new(scene, track, NULL);
+    g_autoptr(GPtrArray) calls = background_subtract(background, scene->from, scene->end);
+    if (calls->len == 0)
+        return finding_doubt(finding, "the target made no call during the step");
+    g_autoptr(GArray) timeouts = numbers_new();
+    Tally tally = {.timeouts = timeouts};
+    PTR_ARRAY_FOREACH (const Episode, call, calls)
+        tally_add(&tally, scene, call, episode_length(call, MAX(track->frontier, call->start)),
+                  settings->within);
+    return tally_report(&tally, settings, finding);
+}
+
+const PatternKind timeout_kind = {
+    .name = "timeout",
+    .summary = "The caller gives up on a hung dependency in time",
+    .params = params,
+    .settings_size = sizeof(Settings),
+    .validate = validate,
+    .judge = judge,
+};
