@@ -1,9 +1,6 @@
 #include "probes/http/settings.h"
 
-#include <curl/curl.h>
-#include <string.h>
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
+#include "probes/http/fields.h"
 
 static bool status_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
                          GError **error)
@@ -22,38 +19,29 @@ static bool status_parse(G_GNUC_UNUSED const Param *param, const Node *node, voi
 static const ParamType param_status = {"STATUS", sizeof(StatusRange), .parse = status_parse};
 
 const Param http_params[] = {
-    {"http", &param_text, offsetof(HttpSettings, url), "the URL, http or https",
+    {"http", &param_text, offsetof(HttpSettings, message.url), "the URL, http or https",
      .flags = PARAM_REQUIRED},
-    {"method", &param_text, offsetof(HttpSettings, method),
+    {"method", &param_text, offsetof(HttpSettings, message.method),
      .help = "the method: GET by default, or POST with a body"},
-    {"headers", &param_headers, offsetof(HttpSettings, headers), .help = "headers to send"},
-    {"body", &param_any_text, offsetof(HttpSettings, body), .help = "the body to send"},
+    {"headers", &param_headers, offsetof(HttpSettings, message.headers), .help = "headers to send"},
+    {"body", &param_any_text, offsetof(HttpSettings, message.body), .help = "the body to send"},
     {"expect_status", &param_status, offsetof(HttpSettings, expect_status),
      "the statuses that count as success", .flags = PARAM_LIST, .fallback = "2xx"},
     {"expect_body", &param_regex, offsetof(HttpSettings, expect_body),
      .help = "what the first 64 KiB of the reply's body must match"},
-    {"keep_alive", &param_flag, offsetof(HttpSettings, keep_alive),
+    {"expect_json", &param_field_checks, offsetof(HttpSettings, expect_json),
+     .help = "the values that fields of a JSON reply must have"},
+    {"value", &param_field_path, offsetof(HttpSettings, value),
+     .help = "the field of a JSON reply that gives the probe's value"},
+    {"keep_alive", &param_flag, offsetof(HttpSettings, message.keep_alive),
      .help = "reuse connections, rather than open one for each request"},
     {0},
 };
 
-static bool url_validate(const char *text, const Node *node, GError **error)
-{
-    if (!g_regex_match_simple("^https?://[^/]", text, G_REGEX_CASELESS, 0))
-        return node_fail(error, node, "expected a URL that starts with http:// or https://");
-    g_autoptr(CURLU) url = curl_url();
-    CURLUcode code = curl_url_set(url, CURLUPART_URL, text, 0);
-    if (code == CURLUE_OK)
-        return true;
-    bool spaced = strpbrk(text, " \t\r\n");
-    return node_fail(error, node, "not a valid URL: %s",
-                     spaced ? "it holds a space or a line break" : curl_url_strerror(code));
-}
-
 bool http_settings_validate(void *settings, const Node *map, GError **error)
 {
-    HttpSettings *http = settings;
-    if (!url_validate(http->url, node_get(map, "http"), error))
+    MessageSettings *http = &((HttpSettings *)settings)->message;
+    if (!message_settings_validate(http, map, "http", error))
         return false;
 
     if (!http->method)
@@ -64,9 +52,11 @@ bool http_settings_validate(void *settings, const Node *map, GError **error)
     for (char *letter = http->method; *letter; letter++)
         *letter = g_ascii_toupper(*letter);
 
-    if (g_str_equal(http->method, "HEAD") && (http->body || http->expect_body))
-        return node_fail(error, node_get(map, http->body ? "body" : "expect_body"),
-                         "HEAD neither sends nor gets a body");
+    const char *const need_body[] = {"body", "expect_body", "expect_json", "value"};
+    for (size_t i = 0; i < G_N_ELEMENTS(need_body); i++)
+        if (g_str_equal(http->method, "HEAD") && node_get(map, need_body[i]))
+            return node_fail(error, node_get(map, need_body[i]),
+                             "HEAD neither sends nor gets a body");
     return true;
 }
 

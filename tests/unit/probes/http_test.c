@@ -8,6 +8,10 @@
 #include "tests/unit/probes/recorder.h"
 #include "tests/unit/probes/server.h"
 
+#define REPLY_JSON                                                                                 \
+    "HTTP/1.1 200 OK\r\n\r\n"                                                                      \
+    "{\"a\": [0, {\"b\": 2}], \"up\": true, \"s\": \"ok\", \"id\": 9007199254740993}"
+
 static atomic_uint lookups;
 
 /* Stands in for the resolver, so that no query leaves the machine. */
@@ -75,6 +79,12 @@ static void test_each_reply_has_its_cause(G_GNUC_UNUSED void **state)
         {"expect_body: ^hel+o$", REPLY_OK, THEN_WAIT, ""},
         {"expect_body: bye", REPLY_OK, THEN_WAIT, "unexpected body"},
         {"expect_body: fine", "HTTP/1.1 200 OK\r\n\r\n\xff\xfe fine", THEN_CLOSE, ""},
+        {"expect_json: {a.1.b: 2.0, up: true, s: ok}", REPLY_JSON, THEN_CLOSE, ""},
+        {"expect_json: {up: false}", REPLY_JSON, THEN_CLOSE, "unexpected field up"},
+        {"expect_json: {a.2: 1}", REPLY_JSON, THEN_CLOSE, "no field a.2"},
+        {"expect_json: {id: 9007199254740992}", REPLY_JSON, THEN_CLOSE, "unexpected field id"},
+        {"value: s", REPLY_JSON, THEN_CLOSE, "no number at s"},
+        {"value: .", REPLY_OK, THEN_WAIT, "the reply is not JSON"},
         {"method: head", "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n", THEN_WAIT, ""},
         {"", "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhe", THEN_CLOSE, "reply cut short"},
         {"", "SSH-2.0-server\r\n", THEN_CLOSE, "malformed reply"},
@@ -87,6 +97,47 @@ static void test_each_reply_has_its_cause(G_GNUC_UNUSED void **state)
         g_auto(Rig) rig = rig_start("127.0.0.1", cases[i].keys, cases[i].reply, cases[i].habit);
         assert_sample(&rig, 0, *cases[i].detail ? SAMPLE_FAILED : SAMPLE_OK, cases[i].detail);
     }
+}
+
+static void test_value_is_taken_from_json(G_GNUC_UNUSED void **state)
+{
+    g_auto(Rig) rig = rig_start("127.0.0.1", "value: a.1.b", REPLY_JSON, THEN_CLOSE);
+    assert_true(rig.spec->measures & MEASURES_VALUE);
+    assert_true(recorder_await(rig.recorder, 0).value == 2);
+    g_auto(Rig) bare =
+        rig_start("127.0.0.1", "value: .", "HTTP/1.1 200 OK\r\n\r\n-1.5\r\n", THEN_CLOSE);
+    assert_true(recorder_await(bare.recorder, 0).value == -1.5);
+}
+
+static void test_marks_are_found_whatever_the_status(G_GNUC_UNUSED void **state)
+{
+    g_auto(Rig) rig = rig_start(
+        "127.0.0.1", "",
+        "HTTP/1.1 103 Hints\r\nX-Early: 1\r\n\r\nHTTP/1.1 503 No\r\nX-Cache: stale\r\n\r\nsorry",
+        THEN_CLOSE);
+    g_autoptr(GRegex) sorry = g_regex_new("^sorry$", 0, 0, NULL);
+    g_autoptr(GRegex) stale = g_regex_new("^x-cache: stale\\z", G_REGEX_CASELESS, 0, NULL);
+    g_autoptr(GRegex) early = g_regex_new("Early", 0, 0, NULL);
+    uint32_t expected = probe_spec_add_mark(rig.spec, sorry, NULL);
+    expected |= probe_spec_add_mark(rig.spec, NULL, stale);
+    expected |= probe_spec_add_mark(rig.spec, sorry, stale);
+    probe_spec_add_mark(rig.spec, sorry, early);
+    probe_spec_add_mark(rig.spec, early, stale);
+    recorder_free(rig.recorder);
+    rig.recorder = recorder_new(rig.loop, rig.spec);
+    assert_int_equal(recorder_await(rig.recorder, 0).status, 503);
+    assert_int_equal(recorder_await(rig.recorder, 0).marks, expected);
+}
+
+static void test_each_request_has_one_id_of_its_own(G_GNUC_UNUSED void **state)
+{
+    g_auto(Rig) rig =
+        rig_start("127.0.0.1", "headers: {Key: '{{id}}'}, body: 'n={{id}}'", REPLY_OK, THEN_WAIT);
+    recorder_await(rig.recorder, 0);
+    g_autofree char *first = g_strdup(rig.server->received->str);
+    assert_true(g_regex_match_simple("Key: ([-0-9a-f]{36})\r.*n=\\1$", first, G_REGEX_DOTALL, 0));
+    recorder_await(rig.recorder, 2);
+    assert_string_not_equal(first, rig.server->received->str);
 }
 
 static void test_refusal(G_GNUC_UNUSED void **state)
@@ -196,6 +247,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_reply_has_its_cause),
+        cmocka_unit_test(test_value_is_taken_from_json),
+        cmocka_unit_test(test_marks_are_found_whatever_the_status),
+        cmocka_unit_test(test_each_request_has_one_id_of_its_own),
         cmocka_unit_test(test_refusal),
         cmocka_unit_test(test_a_bad_status_is_an_answer),
         cmocka_unit_test(test_request_is_sent_as_written_and_past_any_proxy),

@@ -1,0 +1,275 @@
+#include "probes/http/client.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "probes/http/multi.h"
+
+/* libcurl gives each name look-up a thread that cannot be cancelled, and a pair of sockets. */
+#define MAX_LOOKUPS 256
+#define DESCRIPTORS_PER_LOOKUP 3
+
+/* Left for the rest of the process, which must still be able to start a rollback. */
+#define SPARE_DESCRIPTORS 64
+
+typedef struct {
+    ReplyReader reader;
+    Message *message;
+    Multi *multi;
+    GHashTable *lookups; /* the set of transfers that are waiting for an address */
+    rlim_t descriptor_limit;
+    bool keep_alive;
+} Client;
+
+typedef struct {
+    Client *client;
+    Request *request; /* NULL once it is cancelled, and only its look-up is still awaited */
+    CURL *handle;
+    struct curl_slist *headers;
+    Reply reply;
+    unsigned sockets;
+    bool sent, retried, starved;
+} Transfer;
+
+static void transfer_free(Transfer *transfer)
+{
+    multi_remove(transfer->client->multi, transfer->handle);
+    g_hash_table_remove(transfer->client->lookups, transfer);
+    curl_easy_cleanup(transfer->handle);
+    curl_slist_free_all(transfer->headers);
+    g_string_free(transfer->reply.body, true);
+    g_free(transfer);
+}
+
+static int transfer_on_lookup(G_GNUC_UNUSED void *resolver, G_GNUC_UNUSED void *reserved,
+                              void *data)
+{
+    Transfer *transfer = data;
+    /* libcurl silently repeats a request whose reused connection broke, which would hide it. */
+    transfer->retried = transfer->sent;
+    if (!transfer->retried)
+        g_hash_table_add(transfer->client->lookups, transfer);
+    return transfer->retried;
+}
+
+static int transfer_on_send(void *data, G_GNUC_UNUSED char *peer, G_GNUC_UNUSED char *local,
+                            G_GNUC_UNUSED int peer_port, G_GNUC_UNUSED int local_port)
+{
+    Transfer *transfer = data;
+    transfer->retried = transfer->sent;
+    transfer->sent = true;
+    return transfer->retried ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
+static curl_socket_t transfer_open_socket(void *data, G_GNUC_UNUSED curlsocktype purpose,
+                                          struct curl_sockaddr *address)
+{
+    Transfer *transfer = data;
+    g_hash_table_remove(transfer->client->lookups, transfer);
+    if (!transfer->request)
+        return CURL_SOCKET_BAD;
+
+    auto_fd fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (fd < 0 && errno == EAFNOSUPPORT)
+        return CURL_SOCKET_BAD;
+    transfer->starved =
+        fd < 0 || (rlim_t)fd + SPARE_DESCRIPTORS > transfer->client->descriptor_limit;
+    if (transfer->starved)
+        return CURL_SOCKET_BAD;
+
+    /* Closing with a reset leaves no TIME_WAIT, which would use up the ports at 470 a second. */
+    const struct linger reset = {.l_onoff = 1};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    transfer->sockets++;
+    return g_steal_fd(&fd);
+}
+
+static size_t transfer_on_body(char *bytes, G_GNUC_UNUSED size_t one, size_t count, void *data)
+{
+    Transfer *transfer = data;
+    Reply *reply = &transfer->reply;
+    size_t room = transfer->client->reader.body_limit - reply->body->len;
+    g_string_append_len(reply->body, bytes, (gssize)MIN(count, room));
+    reply->overlong = reply->overlong || count > room;
+    return reply->overlong && transfer->client->reader.is_source ? 0 : count;
+}
+
+static size_t transfer_on_header(char *bytes, G_GNUC_UNUSED size_t one, size_t count, void *data)
+{
+    Transfer *transfer = data;
+    const ReplyReader *reader = &transfer->client->reader;
+    if (reader->on_header)
+        reader->on_header(reader->context, &transfer->reply, bytes, count);
+    return count;
+}
+
+static SampleOutcome transfer_judge_reply(Transfer *transfer, char **detail)
+{
+    long status = 0;
+    curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
+    transfer->reply.status = (int)status;
+    request_note_reply(transfer->request);
+    const ReplyReader *reader = &transfer->client->reader;
+    return reader->judge(reader->context, transfer->request, &transfer->reply, detail);
+}
+
+static const char *failure_describe(CURLcode code, int number)
+{
+    switch (code) {
+    case CURLE_COULDNT_RESOLVE_HOST:
+        return "name not resolved";
+    case CURLE_COULDNT_CONNECT:
+        return number ? g_strerror(number) : "cannot connect";
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+        return number == ECONNRESET || number == EPIPE ? "connection reset" : "connection broken";
+    case CURLE_GOT_NOTHING:
+        return "connection closed";
+    case CURLE_PARTIAL_FILE:
+        return "reply cut short";
+    case CURLE_OPERATION_TIMEDOUT:
+        return "timeout";
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_WEIRD_SERVER_REPLY:
+    case CURLE_OUT_OF_MEMORY: /* also how libcurl refuses an endless header */
+        return "malformed reply";
+    case CURLE_PEER_FAILED_VERIFICATION:
+        return "certificate not trusted";
+    case CURLE_SSL_CONNECT_ERROR:
+        return "handshake failed";
+    default:
+        return curl_easy_strerror(code);
+    }
+}
+
+static SampleOutcome transfer_judge_failure(const Transfer *transfer, CURLcode code, char **detail)
+{
+    long number = 0;
+    curl_easy_getinfo(transfer->handle, CURLINFO_OS_ERRNO, &number);
+    /* With several addresses, EADDRNOTAVAIL may only mean that this host has no IPv6. */
+    bool portless = number == EADDRNOTAVAIL && transfer->sockets == 1;
+    if (code == CURLE_COULDNT_CONNECT && (transfer->starved || portless)) {
+        *detail = g_strdup(transfer->starved ? "Squall ran out of descriptors"
+                                             : "Squall has no local address or port for it");
+        return SAMPLE_MISSING;
+    }
+    *detail =
+        g_strdup(transfer->retried ? "connection closed" : failure_describe(code, (int)number));
+    if (g_ascii_islower((*detail)[1]))
+        (*detail)[0] = g_ascii_tolower((*detail)[0]);
+    return transfer->client->reader.is_source ? SAMPLE_MISSING : SAMPLE_FAILED;
+}
+
+static void transfer_on_done(void *data, CURLcode code)
+{
+    Transfer *transfer = data;
+    if (transfer->request) {
+        g_autofree char *detail = NULL;
+        bool replied = code == CURLE_OK || (code == CURLE_WRITE_ERROR && transfer->reply.overlong);
+        SampleOutcome outcome = replied ? transfer_judge_reply(transfer, &detail)
+                                        : transfer_judge_failure(transfer, code, &detail);
+        request_finish(transfer->request, outcome, detail);
+    }
+    transfer_free(transfer);
+}
+
+static void handle_set_connection(CURL *handle, const Client *client)
+{
+    curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(handle, CURLOPT_PROXY, "");
+    curl_easy_setopt(handle, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
+    curl_easy_setopt(handle, CURLOPT_FORBID_REUSE, (long)!client->keep_alive);
+    curl_easy_setopt(handle, CURLOPT_FRESH_CONNECT, (long)!client->keep_alive);
+    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    /* Otherwise removing a handle waits for its look-up. */
+    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+    /* Otherwise each connection parses the whole bundle, on the loop. The folder of the same
+     * certificates remains, from which only the issuer is read. */
+    curl_easy_setopt(handle, CURLOPT_CAINFO, NULL);
+}
+
+static void handle_set_callbacks(CURL *handle, Transfer *transfer)
+{
+    curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(handle, CURLOPT_RESOLVER_START_FUNCTION, transfer_on_lookup);
+    curl_easy_setopt(handle, CURLOPT_RESOLVER_START_DATA, transfer);
+    curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, transfer_open_socket);
+    curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, transfer);
+    curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, transfer_on_send);
+    curl_easy_setopt(handle, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, transfer_on_body);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, transfer_on_header);
+    curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
+}
+
+void *client_begin(void *state, Request *request, const char **obstacle)
+{
+    Client *client = state;
+    if (g_hash_table_size(client->lookups) >= MAX_LOOKUPS) {
+        *obstacle = "too many name look-ups are unanswered";
+        return NULL;
+    }
+    Transfer *transfer = g_new0(Transfer, 1);
+    *transfer = (Transfer){client, request, curl_easy_init(), .reply.body = g_string_new(NULL)};
+    handle_set_connection(transfer->handle, client);
+    transfer->headers = message_apply(client->message, transfer->handle);
+    handle_set_callbacks(transfer->handle, transfer);
+    if (multi_add(client->multi, transfer->handle))
+        return transfer;
+    transfer_free(transfer);
+    *obstacle = "libcurl cannot start a transfer";
+    return NULL;
+}
+
+/* A transfer stays for as long as its look-up, so that the threads can be counted. */
+void client_cancel(void *state, void *work)
+{
+    Client *client = state;
+    Transfer *transfer = work;
+    transfer->request = NULL;
+    if (!g_hash_table_contains(client->lookups, transfer))
+        transfer_free(transfer);
+}
+
+/* Raises the soft limit by what this probe may need, and returns it. */
+static rlim_t descriptors_reserve(const ProbeSpec *spec)
+{
+    double requests = MIN(spec->rate * (double)spec->timeout / SECOND + 1, PROBE_MAX_OUTSTANDING);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    rlim_t wanted =
+        limit.rlim_cur + (rlim_t)requests + (rlim_t)MAX_LOOKUPS * DESCRIPTORS_PER_LOOKUP;
+    const struct rlimit raised = {MIN(wanted, limit.rlim_max), limit.rlim_max};
+    return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+void *client_open(Loop *loop, const ProbeSpec *spec, const MessageSettings *settings,
+                  const ReplyReader *reader, GError **error)
+{
+    g_autoptr(Message) message = message_new(settings, error);
+    Multi *multi = message ? multi_new(loop, transfer_on_done, error) : NULL;
+    if (!multi) {
+        reader->free(reader->context);
+        return NULL;
+    }
+    Client *client = g_new0(Client, 1);
+    *client = (Client){.reader = *reader,
+                       .message = g_steal_pointer(&message),
+                       .multi = multi,
+                       .lookups = g_hash_table_new(NULL, NULL),
+                       .descriptor_limit = descriptors_reserve(spec),
+                       .keep_alive = settings->keep_alive};
+    return client;
+}
+
+void client_close(void *state)
+{
+    Client *client = state;
+    g_list_free_full(g_hash_table_get_keys(client->lookups), (GDestroyNotify)transfer_free);
+    g_hash_table_unref(client->lookups);
+    multi_free(client->multi);
+    message_free(client->message);
+    client->reader.free(client->reader.context);
+    g_free(client);
+}

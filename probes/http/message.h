@@ -1,0 +1,28 @@
+/* What an HTTP request says. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "common/http.h"
+
+typedef struct {
+    char *url;
+    char *method;    /* in capitals, or NULL for GET */
+    GArray *headers; /* Header */
+    char *body;
+    bool keep_alive;
+} MessageSettings;
+
+/* `url_key` is the key of `map` that gave the URL. */
+bool message_settings_validate(const MessageSettings *settings, const Node *map,
+                               const char *url_key, GError **error);
+
+typedef struct Message Message;
+
+/* Borrows `settings`. */
+Message *message_new(const MessageSettings *settings, GError **error);
+void message_free(Message *message);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Message, message_free)
+
+/* Sets up one request, with a new id. The caller frees the list after the handle. */
+struct curl_slist *message_apply(const Message *message, CURL *handle);
