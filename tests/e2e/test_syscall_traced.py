@@ -242,3 +242,28 @@ def test_the_plan_and_its_refusals(box):
     for keys, nearest in [({"calls": "fsynk"}, "fsync"),
                           ({"calls": "sync", "errno": "ENOSPACE"}, "ENOSPC")]:
         assert nearest in box.inject("syscall.error", pid=service.pid, **keys).exits(2).output
+
+
+EXECS_WHEN_TRACED = """
+import os, sys, threading, time
+def watch():
+    while "TracerPid:\\t0" in open("/proc/self/status").read():
+        time.sleep(0.0002)
+    os.execv(sys.executable, [sys.executable, "-IS", sys.argv[1]])
+for _ in range(600):
+    threading.Thread(target=time.sleep, args=[99]).start()
+threading.Thread(target=watch).start()
+print(flush=True)
+time.sleep(99)
+"""
+
+
+def test_a_process_that_execs_while_its_threads_are_seized_is_struck(box):
+    program = Path(__file__).with_name("traced_program.py")
+    process = box.spawn([sys.executable, "-ISc", EXECS_WHEN_TRACED, program], "shop",
+                        cwd=box.folder, **PIPES)
+    process.stdout.readline()
+    with box.fault("syscall.error", calls="pwrite64", pid=process.pid):
+        print("write('a')", file=process.stdin, flush=True)
+        assert "EIO" in process.stdout.readline()
+    assert not traced(process.pid)

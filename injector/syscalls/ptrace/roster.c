@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/ptrace.h>
+#include <sys/wait.h>
 
 #include "common/target.h"
 #include "injector/syscalls/ptrace/registers.h"
@@ -147,28 +148,89 @@ void roster_forget(Roster *roster, pid_t thread)
     g_hash_table_remove(roster->tracees, GINT_TO_POINTER(thread));
 }
 
-/* Returns how many threads it has newly seized, or -1 with errno set. */
-static int roster_seize(Roster *roster, pid_t pid)
+void roster_break_wait(Roster *roster)
 {
-    int seized = 0;
+    if (atomic_exchange(&roster->seizing, false))
+        siglongjmp(roster->way_out, 1);
+}
+
+/* Returns 0 or an errno. After EINTR the thread may or may not have been seized. */
+static int roster_try_seize(Roster *roster, pid_t thread)
+{
+    if (sigsetjmp(roster->way_out, true))
+        return EINTR;
+    roster->seizing = true;
+    long result = ptrace(PTRACE_SEIZE, thread, 0, OPTIONS);
+    roster->seizing = false;
+    return result < 0 ? errno : 0;
+}
+
+/* Reaps the dead threads of a process, but for its first. */
+static void roster_bury(Roster *roster, pid_t pid)
+{
     g_autoptr(GArray) threads = process_threads(pid);
     ARRAY_FOREACH (const pid_t, thread, threads) {
-        if (roster_find(roster, *thread))
+        siginfo_t news = {0};
+        if (*thread != pid &&
+            waitid(P_PID, (id_t)*thread, &news, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+            news.si_pid && news.si_code != CLD_TRAPPED && news.si_code != CLD_STOPPED &&
+            waitpid(*thread, NULL, WNOHANG | __WALL) > 0)
+            roster_forget(roster, *thread);
+    }
+}
+
+/* Seizing waits for an exec in progress, which waits for the tracer to reap the threads that it has
+ * killed. Returns 0 or an errno. */
+static int roster_seize_thread(Roster *roster, pid_t thread, pid_t pid)
+{
+    int failure;
+    while ((failure = roster_try_seize(roster, thread)) == EINTR) {
+        if (thread_kin(thread).tracer == gettid())
+            return 0;
+        roster_bury(roster, pid);
+    }
+    return failure;
+}
+
+/* A thread that has made an exec meanwhile now has the id of its process. */
+static void roster_greet(Roster *roster, pid_t thread, pid_t pid)
+{
+    if (thread_kin(thread).tracer != gettid())
+        thread = pid;
+    if (thread == pid && thread_kin(pid).tracer != gettid())
+        return;
+    Tracee *tracee = g_hash_table_lookup(roster->tracees, GINT_TO_POINTER(thread))
+                         ?: roster_add(roster, thread, pid, NULL);
+    tracee->fresh = true;
+    registers_foresee(&tracee->call);
+    ptrace(PTRACE_INTERRUPT, thread, 0, 0);
+}
+
+/* Returns how many threads it has newly seized or just missed, or -1 with errno set. */
+static int roster_seize(Roster *roster, pid_t pid)
+{
+    int changes = 0;
+    g_autoptr(GArray) threads = process_threads(pid);
+    ARRAY_FOREACH (const pid_t, thread, threads) {
+        if (thread_kin(*thread).tracer == gettid()) {
+            roster_find(roster, *thread);
             continue;
-        if (ptrace(PTRACE_SEIZE, *thread, 0, OPTIONS) < 0) {
-            int number = errno;
-            if (number == ESRCH || !thread_kin(*thread).alive)
-                continue;
-            errno = number;
+        }
+        /* An exec gives the first thread's id to another, and tells nobody unless that is traced.
+         */
+        roster_forget(roster, *thread);
+        int failure = roster_seize_thread(roster, *thread, pid);
+        if (failure == EPERM && *thread == pid)
+            failure = roster_seize_thread(roster, pid, pid);
+        if (failure && failure != ESRCH && thread_kin(*thread).alive) {
+            errno = failure;
             return -1;
         }
-        Tracee *tracee = roster_add(roster, *thread, pid, NULL);
-        tracee->fresh = true;
-        registers_foresee(&tracee->call);
-        ptrace(PTRACE_INTERRUPT, *thread, 0, 0);
-        seized++;
+        if (!failure)
+            roster_greet(roster, *thread, pid);
+        changes += !failure || failure == ESRCH;
     }
-    return seized;
+    return changes;
 }
 
 /* Only names are compared here. The other keys may be slow to look up, so the worker does that. */

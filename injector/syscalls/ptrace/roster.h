@@ -2,6 +2,8 @@
  * the kernel ties each traced thread to it. */
 #pragma once
 
+#include <setjmp.h>
+
 #include "injector/syscalls/ptrace/waits.h"
 #include "injector/targets/process.h"
 
@@ -38,14 +40,20 @@ typedef struct {
 typedef struct {
     GHashTable *subjects, *tracees; /* by id */
     GHashTable *held;               /* a set of Tracee */
+    atomic_bool seizing;
+    sigjmp_buf way_out; /* of the wait to seize a thread */
 } Roster;
 
 void roster_init(Roster *roster);
 void roster_clear(Roster *roster);
 
 /* Traces every thread of the process for the watch. One that is gone, or has become essential or
- * protected, is passed over. */
+ * protected, is passed over. It can hang unless roster_break_wait is called now and then. */
 bool roster_enrol(Roster *roster, Watch *watch, const Process *process, GError **error);
+
+/* For a signal handler on the tracing thread. The kernel would restart a wait to seize a thread, so
+ * during one this does not return. */
+void roster_break_wait(Roster *roster);
 
 /* Ends a watch over one process, or over all if `pid` is 0. Held calls must then be reviewed. */
 void roster_dismiss(Roster *roster, const Watch *watch, pid_t pid);

@@ -37,8 +37,10 @@ typedef struct {
     int status;
 } Report;
 
-static void bell_hear(G_GNUC_UNUSED int signal)
+static void bell_hear(G_GNUC_UNUSED int signal, siginfo_t *info, G_GNUC_UNUSED void *context)
 {
+    if (info->si_code == SI_TIMER)
+        roster_break_wait(info->si_value.sival_ptr);
 }
 
 static void bell_set(const Tracer *tracer, Instant when)
@@ -51,8 +53,11 @@ static void bell_set(const Tracer *tracer, Instant when)
 
 static int bell_create(Tracer *tracer)
 {
-    sigaction(BELL_SIGNAL, &(struct sigaction){.sa_handler = bell_hear}, NULL);
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = BELL_SIGNAL};
+    sigaction(BELL_SIGNAL, &(struct sigaction){.sa_sigaction = bell_hear, .sa_flags = SA_SIGINFO},
+              NULL);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = BELL_SIGNAL,
+                             .sigev_value.sival_ptr = &tracer->roster};
     event._sigev_un._tid = gettid();
     return timer_create(CLOCK_MONOTONIC, &event, &tracer->bell) < 0 ? errno : 0;
 }
@@ -67,8 +72,10 @@ static void tracer_attend(Tracer *tracer)
 {
     tracer->woken = false;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
-    if (tracer->job)
+    if (tracer->job) {
+        bell_set(tracer, clock_now() + BELL_REPEAT);
         tracer->job(&tracer->roster, tracer->context);
+    }
     tracer->job = NULL;
     Instant review = stops_review(&tracer->roster);
     tracer->alarm = MIN(review, tracer->parting);
