@@ -16,7 +16,7 @@
 
 bool crew_init(Crew *crew, GError **error)
 {
-    crew->pidfd = -1;
+    crew->pidfd = crew->host = -1;
     crew->board_fd = memfd_create("squall-load", MFD_CLOEXEC);
     if (crew->board_fd < 0 || ftruncate(crew->board_fd, sizeof(Board)) < 0)
         return raise_errno(error, errno, "cannot make memory to share with a load worker");
@@ -46,7 +46,6 @@ static int worker_spawn(int board, int file, pid_t *pid)
         posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_addchdir_np(&files, "/");
 
-    /* A service manager that stops the target must not have to wait for the worker. */
     sigset_t none, all;
     sigemptyset(&none);
     sigfillset(&all);
@@ -63,9 +62,9 @@ static int worker_spawn(int board, int file, pid_t *pid)
     return failure;
 }
 
-static bool crew_exits_within(const Crew *crew, Duration patience)
+static bool pidfd_exits_within(int pidfd, Duration patience)
 {
-    struct pollfd ended = {.fd = crew->pidfd, .events = POLLIN};
+    struct pollfd ended = {.fd = pidfd, .events = POLLIN};
     return poll(&ended, 1, (int)(patience / MILLISECOND)) > 0;
 }
 
@@ -90,13 +89,18 @@ static void crew_reap(Crew *crew, bool killed)
     siginfo_t end = {0};
     waitid(P_PIDFD, (id_t)crew->pidfd, &end, WEXITED);
     fd_clear(&crew->pidfd);
-    if (!crew->loss && !(killed && end.si_code == CLD_KILLED && end.si_status == SIGKILL))
+    bool slain = end.si_code == CLD_KILLED && end.si_status == SIGKILL;
+    if (crew->loss || (slain && killed))
+        return;
+    if (slain && crew->host >= 0 && pidfd_exits_within(crew->host, LEAVE_PATIENCE))
+        crew->evicted = true;
+    else
         crew->loss = exit_explain(crew->board, &end);
 }
 
 bool crew_check(Crew *crew, GError **error)
 {
-    if (crew->pidfd >= 0 && crew_exits_within(crew, 0))
+    if (crew->pidfd >= 0 && pidfd_exits_within(crew->pidfd, 0))
         crew_reap(crew, false);
     const GError *loss = crew->loss;
     if (loss)
@@ -118,7 +122,7 @@ bool crew_start(Crew *crew, int file, GError **error)
         return raise_errno(error, failure, "cannot get hold of a load worker");
     }
     Instant deadline = clock_now() + START_PATIENCE;
-    while (crew->board->shift == SHIFT_STARTING && !crew_exits_within(crew, MILLISECOND))
+    while (crew->board->shift == SHIFT_STARTING && !pidfd_exits_within(crew->pidfd, MILLISECOND))
         if (clock_now() > deadline)
             return raise_error(error, ERROR_FAILED, "the load worker did not start in time");
     return crew_check(crew, error);
@@ -130,10 +134,10 @@ bool crew_dismiss(Crew *crew, GError **error)
     if (crew->pidfd < 0)
         return true;
     crew->board->shift = SHIFT_DISMISSED;
-    bool killed = !crew_exits_within(crew, LEAVE_PATIENCE);
+    bool killed = !pidfd_exits_within(crew->pidfd, LEAVE_PATIENCE);
     if (killed)
         pidfd_send_signal(crew->pidfd, SIGKILL, NULL, 0);
-    if (!crew_exits_within(crew, KILL_PATIENCE))
+    if (!pidfd_exits_within(crew->pidfd, KILL_PATIENCE))
         return raise_error(error, ERROR_FAILED,
                            "the load worker, PID %d, is killed but still waits in the kernel",
                            crew->pid);
@@ -147,6 +151,7 @@ void crew_clear(Crew *crew)
         munmap(crew->board, sizeof(Board));
     fd_clear(&crew->board_fd);
     fd_clear(&crew->pidfd);
+    fd_clear(&crew->host);
     if (crew->loss)
         g_error_free(crew->loss);
 }

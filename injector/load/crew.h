@@ -7,7 +7,9 @@ typedef struct {
     Board *board;
     int board_fd;
     pid_t pid;
-    int pidfd; /* -1 while there is no worker */
+    int pidfd;           /* -1 while there is no worker */
+    int host;            /* a pidfd of the process that it works beside, or -1 */
+    atomic_bool evicted; /* a worker has been killed together with its host, which is no loss */
 
     /* Why a worker ended before its time. Set once, and safe to read from any thread. */
     GError *_Atomic loss;

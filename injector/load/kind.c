@@ -103,6 +103,8 @@ static bool load_move_in(const Fault *fault, const Selection *selection, GError 
     if (!place || !load_staff(fault, place, error))
         return false;
     place_free(load->place);
+    fd_clear(&load->crew.host);
+    load->crew.host = process_open(&place->anchor);
     load->place = g_steal_pointer(&place);
     return true;
 }
@@ -118,6 +120,7 @@ static bool load_move_out(Load *load, GError **error)
         load->missed_target = true;
         return crew_dismiss(&load->crew, error);
     }
+    fd_clear(&load->crew.host);
     g_autoptr(Place) home = place_find(NULL, error);
     return home && place_admit(home, load->crew.pid, error);
 }
@@ -190,7 +193,7 @@ void load_count(Fault *fault, FaultCounters *counters)
         counters_note(counters, "stopped short, to stay min_free_memory below the cgroup's limit");
     if (board->bounds & BOUND_DISK)
         counters_note(counters, "stopped short, to leave the policy's min_free_disk");
-    if (load->missed_target)
+    if (load->missed_target || load->crew.evicted)
         counters_note(counters, "there was no load while the target had no process");
     /* A death in the last moments comes too late to abort the run, and must not pass either. */
     const GError *loss = load->crew.loss;

@@ -53,7 +53,11 @@ static bool worker_humble(GError **error)
 static bool worker_run(Board *board, GError **error)
 {
     prctl(PR_SET_NAME, LOAD_WORKER_NAME);
-    signal(SIGXFSZ, SIG_IGN);
+    /* A service manager sends its signals to the whole cgroup. The worker leaves with the target.
+     */
+    static const int ignored[] = {SIGXFSZ, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
+        signal(ignored[i], SIG_IGN);
     if (!worker_humble(error))
         return false;
     atomic_compare_exchange_strong(&board->shift, &(Shift){SHIFT_STARTING}, SHIFT_READY);

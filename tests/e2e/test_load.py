@@ -177,6 +177,22 @@ def test_a_load_follows_its_target_and_a_dead_worker_aborts(box):
     assert "worker died of SIGKILL" in run.verdict("aborted")["reason"]
 
 
+def test_a_load_outlasts_a_service_managers_restart(box):
+    first = box.spawn(["sleep", "60"], "shop")
+    run = box.inject("cpu.load", cgroup="shop", load="5%", cores=1)
+    worker = burner(box)
+    os.kill(worker, signal.SIGTERM)
+    pause(0.1)
+    assert burner(box) == worker
+    (box.cgroup("shop") / "cgroup.kill").write_text("1")
+    first.wait()
+    eventually("the worker to go", lambda: not box.squalls(WORKER))
+    box.spawn(["sleep", "60"], "shop")
+    assert "0::/shop\n" in proc(burner(box), "cgroup")
+    step = finish(box, run)
+    assert step["affected"] > 0 and "no load while" in str(step["notes"])
+
+
 def test_what_cannot_work_is_refused(box):
     disk = small_disk(box)
     box.worker("shop")
