@@ -2,6 +2,7 @@
 
 #include "agent/commands.h"
 #include "agent/hold.h"
+#include "agent/vigil.h"
 #include "common/protocol.h"
 
 #define MAX_CLIENTS 1024
@@ -162,8 +163,9 @@ static void serve_run_request(AgentRun *run, Request *request, const json_t *mes
         const char *type;
         void (*serve)(AgentRun *run, Request *request, const json_t *message);
     } requests[] = {
-        {"plan", serve_plan}, {"prepare", serve_prepare}, {"apply", serve_apply},
-        {"end", serve_end},   {"owe", serve_owe},         {"close", serve_close},
+        {"plan", serve_plan},     {"prepare", serve_prepare}, {"apply", serve_apply},
+        {"end", serve_end},       {"owe", serve_owe},         {"close", serve_close},
+        {"observe", vigil_begin},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         if (!message_is(message, requests[i].type))

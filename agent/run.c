@@ -1,6 +1,7 @@
 #include "agent/run.h"
 
 #include "agent/hold.h"
+#include "agent/vigil.h"
 #include "common/protocol.h"
 #include "common/text.h"
 
@@ -147,6 +148,7 @@ void agent_run_end_faults(AgentRun *run)
 void agent_run_close(AgentRun *run, Request *request)
 {
     agent_run_end_faults(run);
+    vigils_end(run);
     if (run->stage <= RUN_OPEN) {
         run->stage = RUN_CLOSING;
         log_line(run->site->log, "run %s %s", run->id, request ? "closed" : "lost its controller");

@@ -21,6 +21,7 @@ typedef struct {
     GPtrArray *policies; /* Policy */
     GHashTable *holds;   /* a fault's number to its Hold */
     GQueue placed;       /* Hold, from `prepare` until it is withdrawn */
+    GQueue vigils;       /* Vigil, until the run closes */
     unsigned lingering;  /* holds that are withdrawn, and whose revert is not yet queued */
     json_t *left;        /* sentences: what its reverts could not undo */
     char *abort_reason;  /* once set, no fault starts */

@@ -83,15 +83,16 @@ const volatile __u64 pid_namespace_device, pid_namespace_inode; /* 0 in the firs
 const volatile bool pids_unknown; /* in another, on a kernel that cannot translate */
 const volatile bool has_ipsec;
 
-/* Written by the injector. `generation` rises with each change to whom a rule matches. */
-__u32 generation;
-__u32 epoch;
-__u32 rule_limit; /* no rule has this slot or a higher */
-__u32 doors_shut; /* the interceptor has no room for more connections */
-struct rule rules[MAX_RULES];
-struct clause clauses[MAX_CLAUSES];
-struct device devices[MAX_DEVICES];
-__s16 quantiles[DISTRIBUTIONS][QUANTILES];
+/* Written by the injector. `generation` rises with each change to whom a rule matches. The
+ * initialisers fix their order, so that the observer's programs can share them. */
+__u32 generation = 0;
+__u32 epoch = 0;
+__u32 rule_limit = 0; /* no rule has this slot or a higher */
+__u32 doors_shut = 0; /* the interceptor has no room for more connections */
+struct rule rules[MAX_RULES] = {0};
+struct clause clauses[MAX_CLAUSES] = {0};
+struct device devices[MAX_DEVICES] = {0};
+__s16 quantiles[DISTRIBUTIONS][QUANTILES] = {0};
 
 #define MAP(map_type, key_type, value_type, size, flags)                                           \
     struct {                                                                                       \

@@ -33,6 +33,9 @@ struct Network {
     GArray *free_clauses; /* uint16_t */
     unsigned clause_limit, last_device;
 
+    GMutex feeds_lock;
+    GSList *feeds; /* Feed: one for each observer of calls */
+
     struct {
         unsigned users;
         GPtrArray *links;

@@ -91,15 +91,8 @@ static bool strike_follow_traffic(Strike *strike, const Selection *selection, bo
     uint64_t share = chance_scale(ramp_at(traffic->flows, strike_wish(strike).progress));
     *changed |= share != strike->rule->shared->share;
     shared_store(strike->rule->shared->share, share);
-
-    g_autoptr(GArray) addresses =
-        strike->hostnames ? hostnames_poll(strike->hostnames, selection) : NULL;
-    ARRAY_FOREACH (const HostAddress, found, addresses) {
-        *changed = true;
-        if (!traffic_add_address(traffic, found, strike->rule, error))
-            return false;
-    }
-    return true;
+    return traffic_follow_names(traffic, strike->hostnames, selection, strike->rule, changed,
+                                error);
 }
 
 static void strike_note_whereabouts(Strike *strike)

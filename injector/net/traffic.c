@@ -100,11 +100,23 @@ static bool peers_add(const GArray *peers, enum clause_kind kind, const HostAddr
     return true;
 }
 
-bool traffic_add_address(const Traffic *traffic, const HostAddress *found, Rule *rule,
-                         GError **error)
+static bool traffic_add_address(const Traffic *traffic, const HostAddress *found, Rule *rule,
+                                GError **error)
 {
     return peers_add(traffic->exceptions, CLAUSE_EXCEPT, found, rule, error) &&
            peers_add(traffic->peers, CLAUSE_PEER, found, rule, error);
+}
+
+bool traffic_follow_names(const Traffic *traffic, Hostnames *hostnames, const Selection *selection,
+                          Rule *rule, bool *changed, GError **error)
+{
+    g_autoptr(GArray) addresses = hostnames ? hostnames_poll(hostnames, selection) : NULL;
+    ARRAY_FOREACH (const HostAddress, found, addresses) {
+        *changed = true;
+        if (!traffic_add_address(traffic, found, rule, error))
+            return false;
+    }
+    return true;
 }
 
 bool traffic_add_clauses(const Traffic *traffic, Rule *rule, GError **error)

@@ -44,8 +44,8 @@ bool traffic_add_clauses(const Traffic *traffic, Rule *rule, GError **error);
 bool traffic_resolve(const Traffic *traffic, const Selection *selection, Hostnames **hostnames,
                      GError **error);
 
-/* Adds a clause for each use of the address's name. */
-bool traffic_add_address(const Traffic *traffic, const HostAddress *found, Rule *rule,
-                         GError **error);
+/* Adds clauses for the names' new addresses, and then sets `*changed`. `hostnames` may be NULL. */
+bool traffic_follow_names(const Traffic *traffic, Hostnames *hostnames, const Selection *selection,
+                          Rule *rule, bool *changed, GError **error);
 
 bool traffic_crosses(const Traffic *traffic, const Link *link);

@@ -1,0 +1,23 @@
+/* Watches the calls that a target makes to its peers, and changes nothing. All that it puts in the
+ * kernel goes with its descriptors, so it needs no journal. */
+#pragma once
+
+#include "injector/injector.h"
+
+typedef struct Observer Observer;
+
+/* `scope` is the `calls` of a probe. ERROR_INVALID if it is not well formed. */
+Observer *observer_new(Injector *injector, const json_t *scope, GError **error);
+
+/* Worker. From its return every call is seen, unless `dry_run`. ERROR_REFUSED if the target is
+ * empty, or this host cannot watch it. */
+bool observer_start(Observer *observer, bool dry_run, GError **error);
+
+/* Worker. Keeps up with the target's processes and the peers' addresses. */
+bool observer_follow(Observer *observer, GError **error);
+
+/* Loop, after a start. The members of a `calls` message: what has happened since the last. */
+json_t *observer_report(Observer *observer);
+
+/* Worker. Works on one that has not started, or has failed to. */
+void observer_free(Observer *observer);

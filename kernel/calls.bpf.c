@@ -1,0 +1,427 @@
+/* The observer's programs, loaded once for each `calls` probe. They share the network programs'
+ * rules and owners, and let every packet and every system call pass. */
+#include "kernel/payload.h"
+#include "kernel/steer.h"
+
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+enum { PASS = 1, TCP_FIN = 0x01 };
+
+/* A TLS handshake and its tickets are over within so many segments. */
+enum { EARLY_SEGMENTS = 32 };
+
+/* Anything shorter may be a piece of a request line. */
+enum { SHORTEST_BODY = 16 };
+
+enum bearing { BEARING_NONE, BEARING_WATCHED, BEARING_SERVED, BEARING_OTHER };
+enum opener { OPENER_UNKNOWN, OPENER_LOCAL, OPENER_PEER };
+enum speech { SPEECH_UNKNOWN, SPEECH_HTTP1, SPEECH_HTTP2, SPEECH_TLS };
+
+struct trail {
+    __u64 cookie;
+    __u64 netns; /* 0 if the connection is older than the observer: a packet hook cannot ask */
+    __u32 generation;
+    __u32 sent, received; /* the sequence numbers that follow all that has been seen */
+    __u32 burst;          /* where the target's last burst began */
+    __u8 bearing, opener, speech, segments;
+    bool numbered, asking, announced, left, released;
+};
+
+struct segment {
+    __u32 sequence, acknowledged;
+    __u32 offset, length; /* of the payload */
+    __u32 flags;
+};
+
+/* Set before loading. */
+const volatile bool whole_namespace;
+
+/* Set once the programs are attached. */
+__u32 watched_slot = MAX_RULES;
+
+MAP(BPF_MAP_TYPE_SK_STORAGE, int, struct trail, 0, BPF_F_NO_PREALLOC) trails SEC(".maps");
+MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct burst_totals, 1, 0) totals SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 22);
+} sightings SEC(".maps");
+
+static __always_inline void loss_count(void)
+{
+    struct burst_totals *total = this_cpu(&totals);
+    if (total)
+        count(&total->lost, 1);
+}
+
+static __always_inline void sighting_send(const struct trail *trail, struct sighting *sighting)
+{
+    sighting->socket = trail->cookie;
+    sighting->at = bpf_ktime_get_ns();
+    if (bpf_ringbuf_output(&sightings, sighting, sizeof *sighting, BPF_RB_NO_WAKEUP) < 0)
+        loss_count();
+}
+
+__noinline int trail_tell(struct trail *trail, __u32 kind, __u32 flags)
+{
+    struct sighting sighting = {.kind = kind, .flags = flags};
+    if (trail) {
+        trail->announced = true;
+        sighting_send(trail, &sighting);
+    }
+    return 0;
+}
+
+static __always_inline bool trail_is_targets(const struct trail *trail, const struct owner *owner)
+{
+    const struct rule *rule = rule_at(watched_slot);
+    if (watched_slot >= MAX_RULES ||
+        (owner && (owner->spared || owner->detour.role > ROLE_STEERED)))
+        return false;
+    if (rule->netns && !trail->netns)
+        return owner && rule_has_member(rule, MEMBER_SOCKET, owner->inodes[0]);
+    if (rule->netns && rule->netns != trail->netns)
+        return false;
+    return whole_namespace || rule_covers_owner(watched_slot, owner);
+}
+
+__noinline int trail_judge(struct trail *trail, const struct owner *owner, struct endpoints *ends)
+{
+    if (!trail || !ends)
+        return 0;
+    trail->generation = generation;
+    if (owner && owner->detour.role == ROLE_STEERED) {
+        ends->peer[0] = owner->detour.shown.address[0];
+        ends->peer[1] = owner->detour.shown.address[1];
+        ends->peer_port = (__u16)owner->detour.shown.port;
+    }
+    if (!trail_is_targets(trail, owner))
+        trail->bearing = BEARING_NONE;
+    else if (trail->opener == OPENER_PEER)
+        trail->bearing = BEARING_SERVED;
+    else
+        trail->bearing =
+            rule_covers_traffic(watched_slot, ends, 0) ? BEARING_WATCHED : BEARING_OTHER;
+    return 0;
+}
+
+/* An old connection was accepted if its own address has a listener. */
+__noinline int opener_guess(struct __sk_buff *skb, const struct endpoints *ends)
+{
+    if (!ends)
+        return OPENER_UNKNOWN;
+    struct bpf_sock_tuple tuple = {0};
+    __u32 size = sizeof tuple.ipv6;
+    if (address_is_mapped(ends->local)) {
+        size = sizeof tuple.ipv4;
+        tuple.ipv4.daddr = address_unmap(ends->local);
+        tuple.ipv4.dport = bpf_htons(ends->local_port);
+    } else {
+        __builtin_memcpy(tuple.ipv6.daddr, ends->local, sizeof ends->local);
+        tuple.ipv6.dport = bpf_htons(ends->local_port);
+    }
+    struct bpf_sock *listener = bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+    if (!listener)
+        return OPENER_LOCAL;
+    bpf_sk_release(listener);
+    return OPENER_PEER;
+}
+
+/* A process that has exited leaves the rule before its sockets have all closed, so a connection
+ * that is the target's stays so. */
+static __always_inline void trail_review(struct trail *trail, struct __sk_buff *skb,
+                                         struct bpf_sock *socket)
+{
+    if (trail->generation == generation || trail->bearing == BEARING_WATCHED)
+        return;
+    struct endpoints ends = {.protocol = IPPROTO_TCP};
+    socket_read_ends(socket, &ends);
+    if (trail->opener == OPENER_UNKNOWN)
+        trail->opener = opener_guess(skb, &ends);
+    trail->cookie = bpf_get_socket_cookie(skb);
+    trail_judge(trail, bpf_sk_storage_get(&owners, socket, 0, 0), &ends);
+}
+
+__noinline int segment_read(struct __sk_buff *skb, struct segment *segment)
+{
+    struct packet packet = {0};
+    struct datagram datagram = {0};
+    struct tcp_start header;
+    if (!segment ||
+        !(skb->protocol == bpf_htons(ETH_P_IP) ? ipv4_read(skb, &packet, &datagram)
+                                               : ipv6_read(skb, &packet, &datagram)) ||
+        packet.wire.protocol != IPPROTO_TCP ||
+        bpf_skb_load_bytes(skb, packet.transport, &header, sizeof header) < 0)
+        return false;
+    segment->sequence = bpf_ntohl(header.sequence) + ((header.flags & TCP_SYN) != 0);
+    segment->acknowledged = bpf_ntohl(header.acknowledged);
+    segment->offset = packet.transport + (header.length >> 4) * 4;
+    segment->length = skb->len - segment->offset;
+    segment->flags = header.flags;
+    return true;
+}
+
+static __always_inline bool is_after(__u32 sequence, __u32 other)
+{
+    return (__s32)(sequence - other) > 0;
+}
+
+/* Whether it may say something that the segments before it have not. */
+static __always_inline bool trail_turns(struct trail *trail, bool outbound)
+{
+    bool early = trail->speech == SPEECH_TLS && trail->segments < EARLY_SEGMENTS;
+    trail->segments += early;
+    return early || trail->asking != outbound;
+}
+
+/* The one short record that is all of a segment is the alert that closes a connection. */
+static __always_inline bool sighting_is_alert(const struct sighting *sighting)
+{
+    enum { SEALED_ALERT = 19 };
+    return sighting->records[0].type == RECORD_ALERT ||
+           (sighting->records[0].type == RECORD_DATA && !sighting->records[1].type &&
+            sighting->records[0].length == SEALED_ALERT);
+}
+
+static __always_inline void tls_describe(struct __sk_buff *skb, __u32 offset,
+                                         struct sighting *sighting)
+{
+    records_read(skb, offset, sighting);
+    sighting->flags |= SIGHTING_TLS | (sighting_is_alert(sighting) ? SIGHTING_CONTROL : 0);
+}
+
+/* False for bytes that ask nothing, such as the rest of a body that was answered early. */
+static __always_inline bool request_describe(struct __sk_buff *skb, struct trail *trail,
+                                             const struct segment *segment,
+                                             struct sighting *sighting)
+{
+    __u32 offset = segment->offset;
+    if (trail->speech == SPEECH_UNKNOWN && payload_starts(skb, offset, "PRI * H")) {
+        trail->speech = SPEECH_HTTP2;
+        offset += PREFACE_BYTES;
+    }
+    if (trail->speech == SPEECH_HTTP2)
+        return frames_have_headers(skb, offset);
+    if (trail->speech == SPEECH_TLS || record_read(skb, offset)) {
+        trail->speech = SPEECH_TLS;
+        tls_describe(skb, offset, sighting);
+        return !(sighting->flags & SIGHTING_CONTROL);
+    }
+    sighting->fingerprint = request_read(skb, offset);
+    if (!sighting->fingerprint)
+        return trail->speech != SPEECH_HTTP1 || segment->length < SHORTEST_BODY;
+    trail->speech = payload_starts(skb, offset, "CONNECT") ? SPEECH_UNKNOWN : SPEECH_HTTP1;
+    sighting->flags |= SIGHTING_HTTP1;
+    return true;
+}
+
+static __always_inline bool answer_describe(struct __sk_buff *skb, struct trail *trail,
+                                            __u32 offset, struct sighting *sighting)
+{
+    if (trail->speech == SPEECH_HTTP2)
+        return frames_have_headers(skb, offset);
+    if (trail->speech == SPEECH_TLS) {
+        tls_describe(skb, offset, sighting);
+        return !(sighting->flags & SIGHTING_CONTROL);
+    }
+    __u32 status = response_read(skb, offset);
+    sighting->status = status;
+    if (status == 101)
+        trail->speech = SPEECH_UNKNOWN;
+    return !status_is_interim(status);
+}
+
+static __always_inline void burst_count(struct trail *trail)
+{
+    struct burst_totals *total = this_cpu(&totals);
+    if (total && !trail->asking)
+        count(trail->bearing == BEARING_SERVED ? &total->served : &total->other, 1);
+    trail->asking = true;
+}
+
+__noinline int trail_send(struct __sk_buff *skb, struct trail *trail, const struct segment *segment)
+{
+    if (!trail || !segment)
+        return 0;
+    __u32 end = segment->sequence + segment->length;
+    if (segment->flags & TCP_SYN) {
+        /* Its process may have come to be known as the target's only since it dialled. */
+        if (trail->bearing == BEARING_WATCHED && trail->netns && !trail->announced)
+            trail_tell(trail, SIGHTING_DIALLED, 0);
+        if (!trail->left)
+            trail->sent = segment->sequence;
+    }
+    trail->left = true;
+    if (!segment->length || !is_after(end, trail->sent))
+        return 0;
+    trail->sent = end;
+    if (trail->bearing != BEARING_WATCHED) {
+        burst_count(trail);
+        return 0;
+    }
+    struct sighting sighting = {.kind = SIGHTING_SENT};
+    if (!trail_turns(trail, true) || !request_describe(skb, trail, segment, &sighting))
+        return 0;
+    trail->burst = segment->sequence;
+    trail->asking = trail->announced = true;
+    sighting_send(trail, &sighting);
+    return 0;
+}
+
+static __always_inline void trail_take_bytes(struct __sk_buff *skb, struct trail *trail,
+                                             const struct segment *segment)
+{
+    if (trail->bearing != BEARING_WATCHED) {
+        trail->asking = false;
+        return;
+    }
+    struct sighting sighting = {.kind = SIGHTING_RECEIVED};
+    if (!trail_turns(trail, false) || !answer_describe(skb, trail, segment->offset, &sighting))
+        return;
+    if (is_after(segment->acknowledged, trail->burst))
+        trail->asking = false;
+    else
+        sighting.flags |= SIGHTING_CROSSED;
+    sighting_send(trail, &sighting);
+}
+
+/* What lies beyond a hole does not reach the target yet. */
+__noinline int trail_receive(struct __sk_buff *skb, struct trail *trail,
+                             const struct segment *segment)
+{
+    if (!trail || !segment)
+        return 0;
+    bool told = trail->bearing == BEARING_WATCHED && trail->announced;
+    if (segment->flags & TCP_RST)
+        return told ? trail_tell(trail, SIGHTING_HUNG_UP, SIGHTING_FAILED) : 0;
+    if (segment->flags & TCP_SYN) {
+        if (!trail->numbered)
+            trail->received = segment->sequence;
+        trail->numbered = true;
+        return told ? trail_tell(trail, SIGHTING_CONNECTED, 0) : 0;
+    }
+    __u32 end = segment->sequence + segment->length;
+    if (is_after(segment->sequence, trail->received))
+        return 0;
+    if (is_after(end, trail->received)) {
+        trail->received = end;
+        trail_take_bytes(skb, trail, segment);
+    }
+    if (told && (segment->flags & TCP_FIN))
+        trail_tell(trail, SIGHTING_HUNG_UP, 0);
+    return 0;
+}
+
+/* The socket's own numbers lag behind what waits in its backlog, but know of holes that have
+ * been filled. */
+static __always_inline void trail_catch_up(struct trail *trail, const struct bpf_tcp_sock *tcp)
+{
+    if (!trail->numbered) {
+        trail->sent = tcp->snd_nxt;
+        trail->burst = tcp->snd_una;
+    }
+    if (!trail->numbered || is_after(tcp->rcv_nxt, trail->received))
+        trail->received = tcp->rcv_nxt;
+    trail->numbered = true;
+}
+
+static __always_inline void packet_observe(struct __sk_buff *skb, bool outbound)
+{
+    struct bpf_sock *socket = skb->sk;
+    socket = socket ? bpf_sk_fullsock(socket) : 0;
+    struct bpf_tcp_sock *tcp = socket ? bpf_tcp_sock(socket) : 0;
+    if (!tcp || socket->state == BPF_TCP_LISTEN)
+        return;
+    struct trail *trail = bpf_sk_storage_get(&trails, socket, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    if (!trail || trail->released)
+        return;
+    trail_review(trail, skb, socket);
+    struct segment segment = {0};
+    if (trail->bearing == BEARING_NONE || !segment_read(skb, &segment))
+        return;
+    if (socket->state != BPF_TCP_SYN_SENT)
+        trail_catch_up(trail, tcp);
+    if (outbound)
+        trail_send(skb, trail, &segment);
+    else
+        trail_receive(skb, trail, &segment);
+}
+
+static __always_inline void trail_release(struct trail *trail, __u32 state)
+{
+    __u32 failure = SIGHTING_FAILED | (trail->left ? 0 : SIGHTING_UNSENT);
+    if (trail->announced)
+        trail_tell(trail, SIGHTING_RELEASED, state == BPF_TCP_CLOSE ? failure : 0);
+    trail->released = true;
+}
+
+/* This runs whether or not another hook fails the call, and before or after one that steers it. */
+static __always_inline void connect_observe(struct bpf_sock_addr *call, bool ipv4)
+{
+    if (call->protocol != IPPROTO_TCP)
+        return;
+    struct trail *trail = bpf_sk_storage_get(&trails, call->sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    if (!trail) {
+        loss_count();
+        return;
+    }
+    trail_release(trail, BPF_TCP_CLOSE);
+    *trail = (struct trail){.cookie = bpf_get_socket_cookie(call),
+                            .netns = bpf_get_netns_cookie(call),
+                            .opener = OPENER_LOCAL};
+    struct endpoints ends = {.peer_port = bpf_ntohs((__u16)call->user_port),
+                             .protocol = IPPROTO_TCP};
+    call_read_address(call, ipv4, ends.peer);
+    trail_judge(trail, bpf_sk_storage_get(&owners, call->sk, 0, 0), &ends);
+    if (trail->bearing == BEARING_WATCHED)
+        trail_tell(trail, SIGHTING_DIALLED, 0);
+}
+
+SEC("cgroup_skb/egress")
+int squall_sent(struct __sk_buff *skb)
+{
+    packet_observe(skb, true);
+    return PASS;
+}
+
+SEC("cgroup_skb/ingress")
+int squall_received(struct __sk_buff *skb)
+{
+    packet_observe(skb, false);
+    return PASS;
+}
+
+SEC("cgroup/connect4")
+int squall_dial4(struct bpf_sock_addr *call)
+{
+    connect_observe(call, true);
+    return PASS;
+}
+
+SEC("cgroup/connect6")
+int squall_dial6(struct bpf_sock_addr *call)
+{
+    connect_observe(call, false);
+    return PASS;
+}
+
+SEC("sockops")
+int squall_accepted(struct bpf_sock_ops *event)
+{
+    struct bpf_sock *socket = event->sk;
+    if (!socket || event->op != BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB)
+        return PASS;
+    struct trail *trail = bpf_sk_storage_get(&trails, socket, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    if (trail)
+        *trail = (struct trail){.netns = bpf_get_netns_cookie(event), .opener = OPENER_PEER};
+    return PASS;
+}
+
+SEC("cgroup/sock_release")
+int squall_released(struct bpf_sock *socket)
+{
+    struct trail *trail = bpf_sk_storage_get(&trails, socket, 0, 0);
+    if (trail)
+        trail_release(trail, socket->state);
+    return PASS;
+}
