@@ -13,3 +13,9 @@ char *text_abridge(const char *text, glong limit);
 
 /* Adds `item` to a list that is being written, after `separator` unless it is the first. */
 void text_join(GString *list, const char *separator, const char *item);
+
+/* Past the byte order mark with which some editors begin UTF-8, if there is one. */
+static inline const char *text_skip_mark(const char *text)
+{
+    return g_str_has_prefix(text, "\xef\xbb\xbf") ? text + 3 : text;
+}

@@ -34,4 +34,6 @@ void request_note_status(Request *request, int status, uint32_t marks);
 void request_note_value(Request *request, double value);
 
 extern const ProbeKind probe_http;
+extern const ProbeKind probe_prometheus;
+extern const ProbeKind probe_metrics;
 extern const ProbeKind probe_calls;

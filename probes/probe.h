@@ -81,7 +81,7 @@ typedef enum {
     SAMPLE_OK,
     SAMPLE_FAILED,  /* the service's doing: a wrong answer, a refusal, a timeout */
     SAMPLE_MISSING, /* no data: Squall ran out of descriptors or time, or a source failed */
-    SAMPLE_IDLE,    /* no request at all: a passive probe has seen all up to then */
+    SAMPLE_IDLE, /* no news: a passive probe has seen all up to then, or a rate needs two reads */
 } SampleOutcome;
 
 typedef struct {

@@ -3,9 +3,7 @@
 #include "probes/methods.h"
 
 const ProbeKind *const probe_kinds[] = {
-    &probe_http,
-    &probe_calls,
-    NULL,
+    &probe_http, &probe_prometheus, &probe_metrics, &probe_calls, NULL,
 };
 
 const Param probe_spec_params[] = {
@@ -22,10 +20,12 @@ static bool key_is_known(const char *key)
     for (const Param *param = probe_spec_params; param->name; param++)
         if (g_str_equal(param->name, key))
             return true;
-    for (const ProbeKind *const *kind = probe_kinds; *kind; kind++)
-        for (const Param *param = (*kind)->params; param->name; param++)
+    for (const ProbeKind *const *kind = probe_kinds; *kind; kind++) {
+        g_autoptr(GPtrArray) rows = params_list((*kind)->params);
+        PTR_ARRAY_FOREACH (const Param, param, rows)
             if (g_str_equal(param->name, key))
                 return true;
+    }
     return false;
 }
 

@@ -58,6 +58,7 @@ static int transfer_on_send(void *data, G_GNUC_UNUSED char *peer, G_GNUC_UNUSED 
     Transfer *transfer = data;
     transfer->retried = transfer->sent;
     transfer->sent = true;
+    transfer->reply.asked = clock_now();
     return transfer->retried ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
@@ -108,6 +109,7 @@ static SampleOutcome transfer_judge_reply(Transfer *transfer, char **detail)
     long status = 0;
     curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
     transfer->reply.status = (int)status;
+    curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_TYPE, &transfer->reply.type);
     request_note_reply(transfer->request);
     const ReplyReader *reader = &transfer->client->reader;
     return reader->judge(reader->context, transfer->request, &transfer->reply, detail);
@@ -144,6 +146,9 @@ static const char *failure_describe(CURLcode code, int number)
 
 static SampleOutcome transfer_judge_failure(const Transfer *transfer, CURLcode code, char **detail)
 {
+    if (code == CURLE_SSL_CERTPROBLEM || code == CURLE_SSL_CACERT_BADFILE)
+        return judged(SAMPLE_MISSING, detail, "Squall cannot use the probe's %s",
+                      code == CURLE_SSL_CERTPROBLEM ? "cert and key" : "ca");
     long number = 0;
     curl_easy_getinfo(transfer->handle, CURLINFO_OS_ERRNO, &number);
     /* With several addresses, EADDRNOTAVAIL may only mean that this host has no IPv6. */
@@ -183,9 +188,6 @@ static void handle_set_connection(CURL *handle, const Client *client)
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     /* Otherwise removing a handle waits for its look-up. */
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
-    /* Otherwise each connection parses the whole bundle, on the loop. The folder of the same
-     * certificates remains, from which only the issuer is read. */
-    curl_easy_setopt(handle, CURLOPT_CAINFO, NULL);
 }
 
 static void handle_set_callbacks(CURL *handle, Transfer *transfer)

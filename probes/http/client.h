@@ -5,9 +5,11 @@
 #include "probes/methods.h"
 
 typedef struct {
+    Instant asked; /* when the request was sent */
     int status;
-    GString *body; /* as much as the reader keeps */
-    bool overlong; /* there was more */
+    const char *type; /* its Content-Type, or NULL */
+    GString *body;    /* as much as the reader keeps */
+    bool overlong;    /* there was more */
 
     /* For the reader's `on_header` to fill. */
     uint32_t header_marks;

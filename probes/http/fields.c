@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "common/http.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#include "common/text.h"
 
 static bool path_validate(const Node *node, GError **error)
 {
@@ -57,7 +56,7 @@ const ParamType param_field_checks = {"MAP", sizeof(Node *), checks_parse, NULL,
 
 json_t *fields_parse(const GString *body)
 {
-    size_t skip = g_str_has_prefix(body->str, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    size_t skip = (size_t)(text_skip_mark(body->str) - body->str);
     size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
     json_error_t error;
     json_t *root = json_loadb(body->str + skip, body->len - skip, flags, &error);

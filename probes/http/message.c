@@ -8,6 +8,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
 
 struct Message {
     const MessageSettings *settings;
+    Credentials *credentials;
 };
 
 /* `id` is made when it is first needed, since most probes have no use for one. */
@@ -39,19 +40,33 @@ static bool url_validate(const char *template, const Node *node, GError **error)
 bool message_settings_validate(const MessageSettings *settings, const Node *map,
                                const char *url_key, GError **error)
 {
-    return url_validate(settings->url, node_get(map, url_key), error);
+    bool tls = g_ascii_strncasecmp(settings->url, "https:", strlen("https:")) == 0;
+    return url_validate(settings->url, node_get(map, url_key), error) &&
+           credential_settings_validate(&settings->credentials, map, tls, error);
 }
 
-Message *message_new(const MessageSettings *settings, G_GNUC_UNUSED GError **error)
+Message *message_new(const MessageSettings *settings, GError **error)
 {
-    Message *message = g_new0(Message, 1);
-    message->settings = settings;
+    Credentials *credentials = credentials_read(&settings->credentials, error);
+    if (!credentials)
+        return NULL;
+    Message *message = g_new(Message, 1);
+    *message = (Message){settings, credentials};
     return message;
 }
 
 void message_free(Message *message)
 {
+    credentials_free(message->credentials);
     g_free(message);
+}
+
+/* To libcurl `Name:` removes a header, and `Name;` sends it empty. */
+static struct curl_slist *headers_append(struct curl_slist *list, const char *name,
+                                         const char *value)
+{
+    g_autofree char *line = g_strconcat(name, *value ? ": " : ";", value, NULL);
+    return curl_slist_append(list, line);
 }
 
 /* With `Connection: close` the server is not left reading, so it takes no notice of the reset. */
@@ -59,13 +74,13 @@ static struct curl_slist *headers_build(const Message *message, char **id)
 {
     struct curl_slist *headers = NULL;
     bool close = !message->settings->keep_alive;
-    ARRAY_FOREACH (const Header, header, message->settings->headers) {
+    ARRAY_FOREACH (const Header, header, message->settings->credentials.headers.plain) {
         g_autofree char *value = template_fill(header->value, id);
-        /* To libcurl `Name:` removes a header, and `Name;` sends it empty. */
-        g_autofree char *line = g_strconcat(header->name, *value ? ": " : ";", value, NULL);
-        headers = curl_slist_append(headers, line);
+        headers = headers_append(headers, header->name, value);
         close = close && g_ascii_strcasecmp(header->name, "Connection") != 0;
     }
+    ARRAY_FOREACH (const Header, header, message->credentials->headers)
+        headers = headers_append(headers, header->name, header->value);
     if (close)
         headers = curl_slist_append(headers, "Connection: close");
     return curl_slist_append(headers, "Expect:");
@@ -96,5 +111,6 @@ struct curl_slist *message_apply(const Message *message, CURL *handle)
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "squall/" SQUALL_VERSION);
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
     handle_set_method(handle, message->settings, &id);
+    credentials_set_tls(message->credentials, handle);
     return headers;
 }

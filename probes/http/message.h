@@ -1,14 +1,12 @@
 /* What an HTTP request says. */
 #pragma once
 
-#include <curl/curl.h>
-
-#include "common/http.h"
+#include "probes/http/credentials.h"
 
 typedef struct {
+    CredentialSettings credentials; /* first, for PARAM_INCLUDE */
     char *url;
-    char *method;    /* in capitals, or NULL for GET */
-    GArray *headers; /* Header */
+    char *method; /* in capitals, or NULL for GET */
     char *body;
     bool keep_alive;
 } MessageSettings;
@@ -19,7 +17,7 @@ bool message_settings_validate(const MessageSettings *settings, const Node *map,
 
 typedef struct Message Message;
 
-/* Borrows `settings`. */
+/* Reads the credentials. Borrows `settings`. */
 Message *message_new(const MessageSettings *settings, GError **error);
 void message_free(Message *message);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Message, message_free)

@@ -23,7 +23,6 @@ const Param http_params[] = {
      .flags = PARAM_REQUIRED},
     {"method", &param_text, offsetof(HttpSettings, message.method),
      .help = "the method: GET by default, or POST with a body"},
-    {"headers", &param_headers, offsetof(HttpSettings, message.headers), .help = "headers to send"},
     {"body", &param_any_text, offsetof(HttpSettings, message.body), .help = "the body to send"},
     {"expect_status", &param_status, offsetof(HttpSettings, expect_status),
      "the statuses that count as success", .flags = PARAM_LIST, .fallback = "2xx"},
@@ -35,6 +34,7 @@ const Param http_params[] = {
      .help = "the field of a JSON reply that gives the probe's value"},
     {"keep_alive", &param_flag, offsetof(HttpSettings, message.keep_alive),
      .help = "reuse connections, rather than open one for each request"},
+    PARAM_INCLUDE(credential_params),
     {0},
 };
 
