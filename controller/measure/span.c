@@ -78,7 +78,8 @@ void span_add(Span *span, const Observation *observation)
     bool missing = observation->outcome == SAMPLE_MISSING;
     Instant start = observation->start;
     Instant last = missing ? start + observation->latency : start;
-    if (last < span->from || start >= span->until)
+    if (last < span->from || start >= span->until ||
+        observation_is_void(observation, span->condition))
         return;
     if (span->length)
         window_slide(span->window, MIN(start - span->length + EDGE_SLACK, start));

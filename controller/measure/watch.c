@@ -54,6 +54,8 @@ void watch_add(Watch *watch, uint64_t serial, const Observation *observation, In
 {
     if (serial < watch->cursor && observation->outcome != SAMPLE_MISSING)
         return;
+    if (observation_is_void(observation, watch->condition))
+        return;
     if (watch_takes_latest(watch))
         window_slide(watch->window, NEVER);
     window_add(watch->window, observation, now);

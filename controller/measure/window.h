@@ -21,6 +21,12 @@ typedef struct {
     const char *detail;
 } Observation;
 
+/* A value is judged sample by sample, so a read that gave none must not empty the window. */
+static inline bool observation_is_void(const Observation *observation, const Condition *condition)
+{
+    return observation->outcome == SAMPLE_IDLE && condition->metric == METRIC_VALUE;
+}
+
 typedef enum {
     DOUBT_NONE,
     DOUBT_GAP,  /* a sample is missing */
