@@ -7,6 +7,10 @@
 
 #define SUMMARY_CHARACTERS 500
 
+/* A command starts on the answer to `apply`, so that waits for the fault to reach its level. */
+#define GATHERING_PATIENCE (30 * SECOND)
+#define GATHERING_POLL (2 * MILLISECOND)
+
 /* Odd, so that each fault of a run draws from a seed of its own. */
 #define SEED_STRIDE UINT64_C(0x9e3779b97f4a7c15)
 
@@ -29,7 +33,7 @@ struct Hold {
     bool expired;
     Instant applied;
     Event *renewal, *following;
-    Request *planning, *preparing;
+    Request *planning, *preparing, *applying;
 
     /* Between the worker and the loop. */
     json_t *plan;
@@ -100,6 +104,12 @@ static void revert_finish(void *context, const GError *error)
     agent_run_unref(run);
 }
 
+static void hold_confirm(Hold *hold)
+{
+    if (hold->applying)
+        request_answer(g_steal_pointer(&hold->applying), NULL, NULL);
+}
+
 void hold_stop(Hold *hold)
 {
     if (hold->stopped)
@@ -118,6 +128,7 @@ void hold_withdraw(Hold *hold)
 {
     AgentRun *run = hold->run;
     hold_stop(hold);
+    hold_confirm(hold);
     if (hold->expired)
         agent_run_abort(run, "a fault's lease expired, because the agent was held up", false);
     HoldStage stage = hold->stage;
@@ -139,10 +150,14 @@ static void hold_renew(Hold *hold)
 {
     agent_run_check_silence(hold->run);
     Instant next = NEVER;
-    if (!hold->stopped && fault_renew(hold->fault, &next) == FAULT_ACTIVE)
-        timer_set(hold->renewal, next);
-    else
+    if (hold->stopped || fault_renew(hold->fault, &next) != FAULT_ACTIVE) {
         hold_withdraw(hold);
+        return;
+    }
+    Instant now = clock_now();
+    if (now >= hold->applied + GATHERING_PATIENCE || !fault_gathers(hold->fault))
+        hold_confirm(hold);
+    timer_set(hold->renewal, hold->applying ? MIN(next, now + GATHERING_POLL) : next);
 }
 
 static void on_renewal(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *hold)
@@ -185,12 +200,14 @@ void hold_apply(Hold *hold, Request *request)
     }
     g_autoptr(GError) error = NULL;
     hold->applied = clock_now();
-    bool active = fault_apply(hold->fault, &error);
-    request_answer(request, NULL, error);
-    if (!active) {
+    if (!fault_apply(hold->fault, &error)) {
+        request_answer(request, NULL, error);
         hold_withdraw(hold);
         return;
     }
+    hold->applying = request;
+    if (!fault_gathers(hold->fault))
+        hold_confirm(hold);
     hold->stage = HOLD_ACTIVE;
     log_line(hold->run->site->log, "run %s applied %s", hold->run->id,
              fault_spec(hold->fault)->kind->name);

@@ -146,6 +146,11 @@ void fault_stop(Fault *fault)
         fault_methods(fault)->stop(fault);
 }
 
+bool fault_gathers(const Fault *fault)
+{
+    return fault_methods(fault)->gathers && fault_methods(fault)->gathers(fault);
+}
+
 bool fault_lingers(const Fault *fault)
 {
     return fault->course->applied && fault_methods(fault)->lingers &&

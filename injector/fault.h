@@ -59,6 +59,9 @@ struct FaultMethods {
     /* Loop. Starts the fault. */
     bool (*apply)(Fault *fault, const FaultLevel *level, GError **error);
 
+    /* Loop; optional. After `apply`: whether it has yet to reach its first level. */
+    bool (*gathers)(const Fault *fault);
+
     /* Loop; optional. Returns the latest time for the next call, or NEVER to leave that open. */
     Instant (*renew)(Fault *fault, const FaultLevel *level);
 

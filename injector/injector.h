@@ -50,6 +50,10 @@ bool fault_prepare(Fault *fault, GError **error);
 /* Loop. Starts a prepared fault, with a lease of LEASE_LENGTH. */
 bool fault_apply(Fault *fault, GError **error);
 
+/* Loop, while it is active. Whether it has yet to reach its first level, as a disk that is filling.
+ */
+bool fault_gathers(const Fault *fault);
+
 typedef enum {
     FAULT_ACTIVE,
     FAULT_DONE,    /* its `for` is over */

@@ -47,5 +47,6 @@ typedef struct {
     _Atomic int64_t held, read;  /* bytes */
     _Atomic Duration active;     /* time outside the rests of a pulse; for CPU, of all threads */
     atomic_uint threads, bounds; /* the latter is a set of Bound */
+    atomic_bool risen;           /* a hoard has reached its first level, or a floor */
     char failure[256];           /* to be read once it has exited */
 } Board;

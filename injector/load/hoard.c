@@ -108,8 +108,10 @@ bool hoard_run(Board *board, GError **error)
         int64_t measured = hoard_measure(&hoard) - own;
         board->held = CLAMP(measured, 0, hoard.length);
         board->done = MAX(board->done, board->held);
-        if (hoard.length - before < MEMORY_STEP)
-            sleep_until(clock_now() + 2 * LOAD_TICK);
+        if (hoard.length - before >= MEMORY_STEP)
+            continue;
+        board->risen = true;
+        sleep_until(clock_now() + 2 * LOAD_TICK);
     }
     return true;
 }

@@ -152,6 +152,13 @@ bool load_apply(Fault *fault, const FaultLevel *level, G_GNUC_UNUSED GError **er
     return true;
 }
 
+bool load_gathers(const Fault *fault)
+{
+    const Board *board = ((const Load *)fault->state)->crew.board;
+    return (board->job == JOB_MEMORY || board->job == JOB_DISK_FILL) && !board->risen &&
+           board->shift == SHIFT_WORKING;
+}
+
 bool load_follow(Fault *fault, const Selection *selection, GError **error)
 {
     Load *load = fault->state;

@@ -32,13 +32,14 @@ typedef struct {
     {                                                                                              \
         .examine = load_examine, .plan = load_plan, .prepare = load_prepare, .apply = load_apply,  \
         .renew = load_renew, .follow = load_follow, .stop = load_stop, .settle = load_settle,      \
-        .count = load_count, .revert = load_revert,                                                \
+        .gathers = load_gathers, .count = load_count, .revert = load_revert,                       \
     }
 
 char *load_examine(Injector *injector, const FaultKind *kind, GError **error);
 bool load_plan(Fault *fault, const Selection *selection, json_t *plan, GError **error);
 bool load_prepare(Fault *fault, const Selection *selection, GError **error);
 bool load_apply(Fault *fault, const FaultLevel *level, GError **error);
+bool load_gathers(const Fault *fault);
 Instant load_renew(Fault *fault, const FaultLevel *level);
 bool load_follow(Fault *fault, const Selection *selection, GError **error);
 void load_stop(Fault *fault);

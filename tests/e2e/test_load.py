@@ -88,6 +88,12 @@ def test_a_fill_keeps_the_floor_and_outlasts_its_target(box):
     assert used(disk) == 1.5
 
 
+def test_a_command_starts_on_a_disk_that_is_already_full(box):
+    disk = small_disk(box, "48m")
+    command = box.squall("inject", "disk.fill", "--path", disk, "--", "df", "--output=pcent", disk)
+    assert command.exits(0).stdout.split()[:2] == ["Use%", "95%"]
+
+
 def test_sqlite_meets_a_full_disk(box):
     disk = small_disk(box)
     box.worker("shop")
