@@ -19,6 +19,9 @@ typedef struct {
     void *state;
 } Trapping;
 
+static const char *const means_choices[] = {
+    [MEANS_CHEAPEST] = "cheapest", [MEANS_PTRACE] = "ptrace", NULL};
+
 const Param syscall_params[] = {
     {"calls", &param_call, offsetof(SyscallSettings, calls),
      "system calls, or the groups file-read, file-write, sync, open and network",
@@ -29,6 +32,9 @@ const Param syscall_params[] = {
      "the chance that each call is struck", .flags = PARAM_RAMP | PARAM_QUIET, .fallback = "100%"},
     {"first", &param_integer, offsetof(SyscallSettings, first), "only the first so many calls",
      .flags = PARAM_POSITIVE},
+    {"means", &param_choice, offsetof(SyscallSettings, means),
+     "ptrace is slower, but never lets a signal interrupt a call", .flags = PARAM_QUIET,
+     .fallback = "cheapest", .choices = means_choices},
     {0},
 };
 
@@ -77,8 +83,11 @@ char *syscall_path_resolve(const char *path, const GArray *processes)
 static const Means *means_choose(Fault *fault, const Selection *selection, char **offer,
                                  GError **error)
 {
+    const SyscallSettings *settings = fault->spec->settings;
     for (size_t index = 0; index < G_N_ELEMENTS(all_means); index++) {
         bool last = index + 1 == G_N_ELEMENTS(all_means);
+        if (settings->means == MEANS_PTRACE && all_means[index] != &ptrace_means)
+            continue;
         *offer = all_means[index]->offer(fault, selection, last ? error : NULL);
         if (*offer)
             return all_means[index];

@@ -7,12 +7,15 @@
 #include "injector/kinds.h"
 #include "injector/syscalls/calls.h"
 
+typedef enum { MEANS_CHEAPEST, MEANS_PTRACE } MeansChoice;
+
 /* Those of both kinds. */
 typedef struct {
     GArray *calls; /* CallChoice */
     char *path;
     Ramp chance;
     int64_t first;
+    MeansChoice means;
     int error;   /* of syscall.error; else 0 */
     Delay delay; /* of syscall.delay */
 } SyscallSettings;

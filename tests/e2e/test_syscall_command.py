@@ -212,6 +212,25 @@ def test_a_storm_of_signals_loses_and_repeats_no_write(box):
         assert errors == 0 or handler == "interrupt"
 
 
+def test_with_ptrace_a_storm_of_signals_interrupts_no_write(box):
+    command = inject(box, "syscall.error", [*python(STORM), "interrupt"], calls="file-write",
+                     path=box.folder / "file", first=3, means="ptrace").exits(0)
+    signals, *outcome = map(int, said(command))
+    assert signals > 0 and outcome == [3, 0, 4997]
+
+
+def test_a_command_under_one_fault_can_be_given_another(box):
+    script = python("""
+fd, start = create("file"), time.monotonic()
+os.fsync(fd)
+print(time.monotonic() - start >= 0.1, attempt(os.pwrite, fd, b"x", 0))
+""")
+    inner = [BUILD / "squall", "inject", "syscall.error", "--calls", "pwrite64", "--", *script]
+    command = inject(box, "syscall.delay", inner, calls="sync", delay="100ms",
+                     path=box.folder / "file").exits(0)
+    assert said(command) == ["True", "EIO"]
+
+
 @cases(calls={"groups": ["file-read", "file-write", "open", "sync", "network"],
               "shell": ["close", "pipe2", "clone"]})
 def test_pipelines_are_whole_at_a_chance_of_nothing(box, calls):

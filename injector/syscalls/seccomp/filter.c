@@ -4,7 +4,9 @@
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "injector/syscalls/means.h"
 #include "injector/syscalls/seccomp/wire.h"
@@ -20,6 +22,25 @@ G_DEFINE_AUTO_CLEANUP_FREE_FUNC(scmp_filter_ctx, seccomp_release, NULL)
 bool filter_is_supported(void)
 {
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, NULL) < 0 && errno == EFAULT;
+}
+
+static int filter_load(const struct sock_fprog *program)
+{
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, program);
+}
+
+/* A process can have one listener. It may have inherited that, from another Squall or a container
+ * runtime, and only a try tells. */
+static bool listener_is_taken(void)
+{
+    if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
+        return false;
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(filter_load(&(struct sock_fprog){1, &allow}) < 0 && errno == EBUSY);
+    int status = 0;
+    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status != 0;
 }
 
 /* Until the keeper has received a trapped call, a signal can end it with EINTR, unmade. Programs
@@ -56,9 +77,10 @@ bool fault_spec_filter(const FaultSpec *spec, GBytes **filter, GError **error)
 {
     if (spec->kind->methods != &syscall_methods || !filter_is_supported())
         return true;
+    const SyscallSettings *settings = spec->settings;
     CallSet set;
-    call_set_fill(&set, ((const SyscallSettings *)spec->settings)->calls);
-    if (!calls_bear_interruption(&set))
+    call_set_fill(&set, settings->calls);
+    if (settings->means == MEANS_PTRACE || !calls_bear_interruption(&set) || listener_is_taken())
         return true;
     auto_fd fd = memfd_create("squall-filter", MFD_CLOEXEC);
     int failure = fd < 0 ? errno : -filter_export(&set, fd);
@@ -75,6 +97,6 @@ bool filter_enter(GBytes *filter, int keeper)
     size_t size = 0;
     struct sock_fprog program = {.filter = (void *)g_bytes_get_data(filter, &size)};
     program.len = size / sizeof *program.filter;
-    auto_fd listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, &program);
+    auto_fd listener = filter_load(&program);
     return listener >= 0 && wire_send(keeper, "listener", listener);
 }

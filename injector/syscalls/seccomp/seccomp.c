@@ -26,7 +26,8 @@ static char *seccomp_offer(Fault *fault, const Selection *selection, GError **er
     auto_fd keeper = cgroup && !selection->by_process ? keeper_socket_connect(cgroup) : -1;
     if (keeper >= 0 && agent_socket_trusted_peer(keeper) >= 0)
         return g_strdup("seccomp notification: each such call takes some microseconds longer, and "
-                        "a signal whose handler lacks SA_RESTART can make it fail with EINTR");
+                        "a signal whose handler lacks SA_RESTART can make it fail with EINTR, "
+                        "which 'means: ptrace' avoids");
     g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
                 "seccomp notification is only for a command that Squall starts");
     return NULL;
