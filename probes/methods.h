@@ -6,6 +6,10 @@
 /* Of one probe. Requests that are due beyond this are missing samples. */
 #define PROBE_MAX_OUTSTANDING 16384
 
+#define OBSTACLE_DESCRIPTORS "Squall ran out of descriptors"
+#define OBSTACLE_PORTS "Squall has no local address or port for it"
+#define OBSTACLE_LOOKUPS "too many name look-ups are unanswered"
+
 typedef struct Request Request;
 
 /* `state` is what `open` returned. Only `open` may block. */
@@ -33,7 +37,16 @@ void request_note_reply(Request *request);
 void request_note_status(Request *request, int status, uint32_t marks);
 void request_note_value(Request *request, double value);
 
+/* The one way to a socket for a request. It is close-on-exec, and closes with a reset. On failure
+ * returns -1 and sets a static `obstacle`, which is NULL if the host lacks that address family. */
+int request_socket(Request *request, int domain, int type, const char **obstacle);
+
+/* Name look-ups of one probe. Each is a thread that cannot be cancelled, and a pair of sockets. */
+#define PROBE_MAX_LOOKUPS 256
+
 extern const ProbeKind probe_http;
 extern const ProbeKind probe_prometheus;
 extern const ProbeKind probe_metrics;
+extern const ProbeKind probe_tcp;
+extern const ProbeKind probe_command;
 extern const ProbeKind probe_calls;

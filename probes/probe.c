@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "probes/methods.h"
+#include "probes/net/sockets.h"
 
 /* Requests begun or timed out in one turn of the loop, which an abort may be waiting for. */
 #define BATCH 16
@@ -16,6 +17,7 @@ struct Probe {
     ProbeHandlers handlers;
     void *context;
     void *state;
+    Sockets sockets;
     Event *timer;
     Instant first;
     uint64_t slot, serial; /* of the next request; slots are skipped after a stall */
@@ -79,6 +81,11 @@ void request_note_status(Request *request, int status, uint32_t marks)
 void request_note_value(Request *request, double value)
 {
     request->sample.value = value;
+}
+
+int request_socket(Request *request, int domain, int type, const char **obstacle)
+{
+    return sockets_make(&request->probe->sockets, domain, type, obstacle);
 }
 
 void request_finish(Request *request, SampleOutcome outcome, const char *detail)
@@ -170,6 +177,7 @@ Probe *probe_new(Loop *loop, const ProbeSpec *spec, const ProbeHandlers *handler
     Probe *probe = g_new0(Probe, 1);
     *probe = (Probe){
         .spec = spec, .handlers = *handlers, .context = context, .state = state, .due = NEVER};
+    sockets_init(&probe->sockets, spec);
     probe->timer = evtimer_new(loop, probe_on_timer, probe);
     return probe;
 }

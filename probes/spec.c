@@ -3,7 +3,7 @@
 #include "probes/methods.h"
 
 const ProbeKind *const probe_kinds[] = {
-    &probe_http, &probe_prometheus, &probe_metrics, &probe_calls, NULL,
+    &probe_http, &probe_prometheus, &probe_metrics, &probe_tcp, &probe_command, &probe_calls, NULL,
 };
 
 const Param probe_spec_params[] = {

@@ -13,9 +13,6 @@
 
 #define STOP_GRACE (2 * SECOND)
 
-/* What shells exit with when they cannot run a program. */
-#define EXIT_CANNOT_RUN 126
-
 struct Child {
     pid_t pid;
     int pidfd; /* -1 once it is reaped */
@@ -41,49 +38,6 @@ typedef struct {
     int keeper; /* with a filter: the child's end of the socket to its keeper */
     pid_t parent;
 } Program;
-
-char *program_find(const char *program, GError **error)
-{
-    char *path = g_find_program_in_path(program);
-    if (!path)
-        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
-                    strchr(program, '/') ? "'%s' is not an executable file"
-                                         : "there is no program '%s' in PATH",
-                    program);
-    return path;
-}
-
-/* Handlers go, since they would speak for the parent. What Squall inherited as ignored stays so. */
-static void signals_reset(void)
-{
-    for (int number = 1; number < NSIG; number++) {
-        struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 &&
-            (action.sa_handler != SIG_IGN || number == SIGPIPE))
-            sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    }
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-/* When one end of a pipe is closed for good, the kernel signals the owner of the other. Once the
- * child has done exec, only the parent holds the ends, so its death kills the whole group.
- * PR_SET_PDEATHSIG would reach the leader alone, and not a set-uid one. */
-static bool tether_tie(const int ends[2])
-{
-    for (int i = 0; i < 2; i++)
-        if (fcntl(ends[i], F_SETOWN, -getpid()) < 0 || fcntl(ends[i], F_SETSIG, SIGKILL) < 0 ||
-            fcntl(ends[i], F_SETFL, O_ASYNC) < 0)
-            return false;
-    return true;
-}
-
-static void tether_cut(const int ends[2])
-{
-    for (int i = 0; i < 2; i++)
-        fcntl(ends[i], F_SETFL, 0);
-}
 
 static bool streams_quieten(void)
 {
@@ -122,7 +76,6 @@ static bool enter_held(const Child *child, const Program *program)
 
 G_GNUC_NORETURN static void child_main(const Child *child, const Program *program)
 {
-    signals_reset();
     if (child->held ? enter_held(child, program) : enter_step(child))
         execve(program->path, program->argv, child->held ? program->caller->environment : environ);
     const char *words[] = {"squall: cannot run ", program->path, ": ", strerrordesc_np(errno),
@@ -175,14 +128,9 @@ static bool child_fork(Child *child, Program *program)
     /* Only the child keeps this end, so that its exec shows as a hang-up. */
     auto_fd keeper = ends[1];
     program->keeper = keeper;
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    child->pid = fork();
+    child->pid = program_fork();
     if (child->pid == 0)
         child_main(child, program);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (child->pid < 0)
         return false;
     if (!child->held)

@@ -5,14 +5,12 @@
 
 #include "common/error.h"
 #include "common/loop.h"
+#include "common/program.h"
 
 typedef struct Child Child;
 
 /* `status` is as from waitpid. Called from the loop, and may not free the child. */
 typedef void (*ChildExited)(void *context, Child *child, int status);
-
-/* The program's path. Fails with ERROR_REFUSED. */
-char *program_find(const char *program, GError **error);
 
 /* For a `run` step: in a process group of its own, with no input, and with its output on stderr.
  * Until it has ended by itself, the whole group dies with this process. */
