@@ -183,11 +183,12 @@ static __always_inline bool sighting_is_alert(const struct sighting *sighting)
             sighting->records[0].length == SEALED_ALERT);
 }
 
-static __always_inline void tls_describe(struct __sk_buff *skb, __u32 offset,
+static __always_inline bool tls_describe(struct __sk_buff *skb, __u32 offset,
                                          struct sighting *sighting)
 {
     records_read(skb, offset, sighting);
-    sighting->flags |= SIGHTING_TLS | (sighting_is_alert(sighting) ? SIGHTING_CONTROL : 0);
+    sighting->flags |= SIGHTING_TLS;
+    return !sighting_is_alert(sighting);
 }
 
 /* False for bytes that ask nothing, such as the rest of a body that was answered early. */
@@ -204,8 +205,7 @@ static __always_inline bool request_describe(struct __sk_buff *skb, struct trail
         return frames_have_headers(skb, offset);
     if (trail->speech == SPEECH_TLS || record_read(skb, offset)) {
         trail->speech = SPEECH_TLS;
-        tls_describe(skb, offset, sighting);
-        return !(sighting->flags & SIGHTING_CONTROL);
+        return tls_describe(skb, offset, sighting);
     }
     sighting->fingerprint = request_read(skb, offset);
     if (!sighting->fingerprint)
@@ -220,10 +220,8 @@ static __always_inline bool answer_describe(struct __sk_buff *skb, struct trail 
 {
     if (trail->speech == SPEECH_HTTP2)
         return frames_have_headers(skb, offset);
-    if (trail->speech == SPEECH_TLS) {
-        tls_describe(skb, offset, sighting);
-        return !(sighting->flags & SIGHTING_CONTROL);
-    }
+    if (trail->speech == SPEECH_TLS)
+        return tls_describe(skb, offset, sighting);
     __u32 status = response_read(skb, offset);
     sighting->status = status;
     if (status == 101)

@@ -20,11 +20,10 @@ enum sighting_kind {
 
 enum sighting_flags {
     SIGHTING_CROSSED = 1 << 0, /* the peer sent it before it had any of the target's last burst */
-    SIGHTING_CONTROL = 1 << 1, /* it neither asks nor answers */
-    SIGHTING_FAILED = 1 << 2,  /* the connection was dead when it was released */
-    SIGHTING_UNSENT = 1 << 3,  /* `connect` failed at once */
-    SIGHTING_TLS = 1 << 4,
-    SIGHTING_HTTP1 = 1 << 5,
+    SIGHTING_FAILED = 1 << 1,  /* the connection was dead when it was released */
+    SIGHTING_UNSENT = 1 << 2,  /* `connect` failed at once */
+    SIGHTING_TLS = 1 << 3,
+    SIGHTING_HTTP1 = 1 << 4,
 };
 
 enum record_type {

@@ -136,11 +136,8 @@ static void dialogue_send(Dialogues *dialogues, Dialogue *dialogue, const struct
 {
     Instant at = (Instant)sighting->at;
     bool asks = !(sighting->flags & SIGHTING_TLS) || secrecy_send(&dialogue->secrecy, sighting);
-    if (dialogue->opened) {
-        if (dialogue->turn == TURN_GREETING && dialogue->secrecy.stage != SECRECY_HELLO)
-            dialogue_turn(dialogues, dialogue, TURN_READY, at);
+    if (dialogue->opened)
         return;
-    }
     dialogue->plain = sighting->flags & SIGHTING_HTTP1;
     if (dialogue->turn == TURN_DOUBTING && asks)
         dialogue_settle(dialogues, dialogue);
@@ -183,6 +180,14 @@ static void dialogue_close(Dialogues *dialogues, Dialogue *dialogue,
         ending = CALL_REFUSED;
     dialogue_end(dialogues, dialogue, at, ending, 0);
     dialogue_end_attempts(dialogues, dialogue, at, ending);
+}
+
+/* What looked like a request may have been only the preface of HTTP/2. */
+static void dialogue_open(Dialogues *dialogues, Dialogue *dialogue, Instant at)
+{
+    dialogue->opened = !dialogue->plain;
+    if (dialogue->opened && dialogue->turn != TURN_IDLE)
+        dialogue_turn(dialogues, dialogue, TURN_READY, at);
 }
 
 /* The first request takes over the call that began with the connection. */
@@ -253,8 +258,10 @@ void dialogues_take(Dialogues *dialogues, const struct sighting *sighting)
         g_hash_table_remove(dialogues->sockets, &sighting->socket);
         break;
     case SIGHTING_OPENED:
+        dialogue_open(dialogues, dialogue, at);
+        break;
     case SIGHTING_SHUT:
-        dialogue->opened = sighting->kind == SIGHTING_OPENED;
+        dialogue->opened = false;
         break;
     case SIGHTING_ATTEMPTED:
         dialogue_attempt(dialogues, dialogue, sighting);

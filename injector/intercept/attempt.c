@@ -1,5 +1,7 @@
 #include "injector/intercept/attempt.h"
 
+#include "common/calls.h"
+
 typedef struct {
     Blow blow;
     Tamper *tamper;
@@ -11,10 +13,45 @@ static void aimed_clear(void *aimed)
     tamper_unref(((Aimed *)aimed)->tamper);
 }
 
+static uint32_t fingerprint_extend(uint32_t hash, Slice bytes)
+{
+    for (size_t index = 0; index < MIN(bytes.length, FINGERPRINT_BYTES); index++)
+        hash = fingerprint_add(hash, (uint8_t)bytes.text[index]);
+    return hash;
+}
+
+static void attempt_tell_start(Attempt *attempt, const Call *call)
+{
+    uint32_t method = fingerprint_add(fingerprint_extend(FINGERPRINT_START, call->method), ' ');
+    attempt->observed = true;
+    origin_tell(attempt->origin,
+                (struct sighting){.kind = SIGHTING_ATTEMPTED,
+                                  .fingerprint = fingerprint_extend(method, call->path),
+                                  .attempt.id = (uintptr_t)attempt});
+}
+
+static void attempt_tell_end(Attempt *attempt, CallEnding ending)
+{
+    if (!attempt->observed)
+        return;
+    attempt->observed = false;
+    origin_tell(attempt->origin,
+                (struct sighting){.kind = SIGHTING_CONCLUDED,
+                                  .status = ending == CALL_ANSWERED ? (uint16_t)attempt->status : 0,
+                                  .attempt = {(uintptr_t)attempt, ending}});
+}
+
+void attempt_note_answer(Attempt *attempt)
+{
+    attempt_tell_end(attempt, CALL_ANSWERED);
+}
+
 void attempt_begin(Attempt *attempt, Origin *origin, const Call *call, event_callback_fn wake,
                    void *context)
 {
     *attempt = (Attempt){origin, clock_now(), .wake = wake, .context = context};
+    if (call->subject == SUBJECT_HTTP || call->subject == SUBJECT_GRPC)
+        attempt_tell_start(attempt, call);
     PTR_ARRAY_FOREACH (Tamper, tamper, origin->tampers) {
         Aimed aimed = {0};
         if (!tamper_judge(tamper, call, attempt->start, &aimed.blow))
@@ -111,6 +148,9 @@ void attempt_report(Attempt *attempt, Outcome outcome)
     if (!attempt->origin || attempt->reported)
         return;
     attempt->reported = true;
+    attempt_tell_end(attempt, outcome == OUTCOME_ANSWERED         ? CALL_ANSWERED
+                              : outcome == OUTCOME_CLIENT_GAVE_UP ? CALL_ABANDONED
+                                                                  : CALL_BROKEN);
     AttemptReport report = {attempt->start, clock_now(), outcome, attempt->status};
     PTR_ARRAY_FOREACH (Tamper, tamper, attempt->origin->tampers)
         tamper_note_attempt(tamper, &report);
@@ -118,6 +158,7 @@ void attempt_report(Attempt *attempt, Outcome outcome)
 
 void attempt_clear(Attempt *attempt)
 {
+    attempt_tell_end(attempt, CALL_BROKEN);
     attempt_release(attempt);
     g_clear_pointer(&attempt->blows, g_array_unref);
 }

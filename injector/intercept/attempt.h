@@ -8,6 +8,7 @@ typedef struct {
     Instant start;
     int status; /* of its HTTP response, once there is one */
     bool reported;
+    bool observed; /* the observers of calls have been told of its start, and not yet of its end */
     GArray *blows; /* NULL if nothing strikes it */
 
     /* While it is held. `wake` is called when that may be over. */
@@ -30,6 +31,9 @@ const Blow *attempt_strike(Attempt *attempt, BlowKind kind);
 /* Deals every blow of that kind, and is true until the sum of their delays has passed. A fault that
  * stops or rests takes its part back. Once false for a kind, it stays so. */
 bool attempt_holds(Attempt *attempt, BlowKind kind);
+
+/* For when the head of its final response is on the way to the client. */
+void attempt_note_answer(Attempt *attempt);
 
 /* Only the first report counts. */
 void attempt_report(Attempt *attempt, Outcome outcome);

@@ -82,6 +82,10 @@ static void connection_take_dialect(Connection *connection, const Dialect *diale
 {
     connection->dialect = dialect;
     connection->state = g_malloc0(dialect->state_size);
+    if (dialect == &http1_dialect || dialect == &http2_dialect)
+        origin_tell(&connection->origin, (struct sighting){.kind = SIGHTING_OPENED});
+    else if (dialect == &opaque_dialect)
+        origin_tell(&connection->origin, (struct sighting){.kind = SIGHTING_SHUT});
     if (dialect->start)
         dialect->start(connection);
 }

@@ -1,5 +1,7 @@
 #include "injector/intercept/origin.h"
 
+#include "injector/calls/feed.h"
+
 #define SWEEP_INTERVAL (10 * MILLISECOND)
 
 /* For what was steered by a rule that has changed since. */
@@ -86,6 +88,13 @@ void origin_tally(const Origin *origin, Tally tally)
 {
     PTR_ARRAY_FOREACH (Tamper, tamper, origin->tampers)
         tamper_tally(tamper, tally);
+}
+
+void origin_tell(const Origin *origin, struct sighting sighting)
+{
+    sighting.socket = origin->arrival.owner.detour.dice;
+    if (!origin->arrival.inquiry.door && sighting.socket)
+        feeds_tell(origin->interceptor->network, sighting);
 }
 
 struct owner origin_deputy(const Origin *origin, enum role role)

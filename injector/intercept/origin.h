@@ -5,6 +5,7 @@
 #include "common/loop.h"
 #include "injector/intercept/interceptor.h"
 #include "injector/intercept/outpost.h"
+#include "kernel/sighting.h"
 
 #define READ_SIZE ((size_t)128 * 1024)
 
@@ -71,6 +72,9 @@ void origin_drain(Origin *origin, Instant deadline);
 
 /* For each fault that covers it. */
 void origin_tally(const Origin *origin, Tally tally);
+
+/* Tells the observers of calls, if it is a connection that a target has made. */
+void origin_tell(const Origin *origin, struct sighting sighting);
 
 /* The owner of a socket that calls the peer for it. */
 struct owner origin_deputy(const Origin *origin, enum role role);

@@ -91,8 +91,11 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 static int on_sent(nghttp2_session *session, const nghttp2_frame *frame, void *http)
 {
     Stream *stream = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
-    if (stream && session_side(http, session) == SIDE_CLIENT &&
-        (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+    if (!stream || session_side(http, session) != SIDE_CLIENT)
+        return 0;
+    if (frame->hd.type == NGHTTP2_HEADERS && stream->messages[SIDE_SERVER].sent)
+        attempt_note_answer(&stream->attempt);
+    if ((frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
         frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
         stream_note_delivery(stream);
     return 0;

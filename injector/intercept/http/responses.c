@@ -129,6 +129,8 @@ static bool response_pass_gate(Http1 *http, Exchange *exchange)
             return false;
         exchange->lost = attempt_strike(attempt, BLOW_LOSE) != NULL;
     }
+    if (!exchange->lost && !exchange->withheld)
+        attempt_note_answer(attempt);
     if (!exchange->lost && !exchange->copy && !exchange->withheld && !http->upgrades &&
         response_is_last(http, exchange)) {
         head_write_closing(&http->connection->client, (Slice){server->input.text, length});
