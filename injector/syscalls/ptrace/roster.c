@@ -15,6 +15,7 @@
 /* All 0 for a thread that is gone. */
 typedef struct {
     pid_t process, parent, tracer;
+    int threads;
     bool alive;
 } Kin;
 
@@ -30,7 +31,7 @@ static Kin thread_kin(pid_t thread)
     if (!status || !status->len)
         return (Kin){0};
     return (Kin){status_id(status, "\nTgid:"), status_id(status, "\nPPid:"),
-                 status_id(status, "\nTracerPid:"),
+                 status_id(status, "\nTracerPid:"), status_id(status, "\nThreads:"),
                  !strstr(status->str, "\nState:\tZ") && !strstr(status->str, "\nState:\tX")};
 }
 
@@ -213,7 +214,11 @@ static int roster_seize(Roster *roster, pid_t pid)
     g_autoptr(GArray) threads = process_threads(pid);
     ARRAY_FOREACH (const pid_t, thread, threads) {
         if (thread_kin(*thread).tracer == gettid()) {
-            roster_find(roster, *thread);
+            const Tracee *tracee = roster_find(roster, *thread);
+            /* It may be another by now, which was seized under the id that it had before an exec.
+             */
+            if (tracee && tracee->fresh && *thread == pid)
+                ptrace(PTRACE_INTERRUPT, pid, 0, 0);
             continue;
         }
         /* An exec gives the first thread's id to another, and tells nobody unless that is traced.
@@ -230,7 +235,9 @@ static int roster_seize(Roster *roster, pid_t pid)
             roster_greet(roster, *thread, pid);
         changes += !failure || failure == ESRCH;
     }
-    return changes;
+    /* A listing stops short at a thread that ends just then. */
+    Kin first = thread_kin(pid);
+    return changes + (first.threads != (int)threads->len || (first.alive && !first.tracer));
 }
 
 /* Only names are compared here. The other keys may be slow to look up, so the worker does that. */
