@@ -259,6 +259,13 @@ Reading window_read(const Window *window, Duration span)
     return reading;
 }
 
+/* An observer that is alive and sees no call has measured something. */
+static bool condition_counts_calls(const Condition *condition)
+{
+    return probe_is_passive(condition->probe->spec) &&
+           (condition->metric == METRIC_COUNT || condition->metric == METRIC_RATE);
+}
+
 static Doubt window_doubt(const Window *window, const Reading *reading, Duration span, bool holds)
 {
     View kindest = {.span = span, .padding = window->gap_samples, .without_lag = true};
@@ -272,6 +279,8 @@ static Doubt window_doubt(const Window *window, const Reading *reading, Duration
     if (holds && metric_is_latency(window->condition->metric) &&
         window->unanswered == window->count)
         return DOUBT_MUTE;
+    if (condition_counts_calls(window->condition))
+        return DOUBT_NONE;
     bool few = reading->samples < condition_samples_needed(window->condition, reading->limit);
     return holds && few ? DOUBT_FEW : DOUBT_NONE;
 }
