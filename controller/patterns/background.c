@@ -1,5 +1,7 @@
 #include "controller/patterns/background.h"
 
+#include <math.h>
+
 /* Background calls are few beside the load's. */
 #define MOST_BACKGROUND 0.5
 
@@ -7,6 +9,9 @@
  */
 #define FASTEST_CHECK (100 * MILLISECOND)
 #define STEADINESS 0.25
+
+/* How many times its usual rate the background may reach in a fault. */
+#define MOST_SURGE 2
 
 typedef struct {
     Instant start, end;
@@ -71,8 +76,7 @@ static bool call_is_inside(const Background *background, const Episode *call)
 static GHashTable *classes_gather(const Background *background, Stretch baseline)
 {
     GHashTable *classes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    STRETCH_FOREACH(call, baseline)
-    {
+    STRETCH_FOREACH (call, baseline) {
         Class *class = g_hash_table_lookup(classes, GUINT_TO_POINTER(call->marks));
         if (!class) {
             class = g_new(Class, 1);
@@ -89,22 +93,36 @@ static GHashTable *classes_gather(const Background *background, Stretch baseline
     return classes;
 }
 
-static bool class_is_background(const Class *class, size_t calls, bool driven)
+/* Whether some probe sent about that many requests in the baseline. */
+static bool scene_has_load_of(const Scene *scene, size_t count)
+{
+    PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
+        double requests = (double)stretch_length(scene_baseline(scene, track));
+        if (track_is_load(track) && fabs(requests - (double)count) <= 1 + requests / 20)
+            return true;
+    }
+    return false;
+}
+
+/* A check may keep step with the load by chance, and a slow load is always under way. */
+static bool class_is_background(const Class *class, const Scene *scene, size_t calls, bool driven)
 {
     bool steady = class->count > 1 && class->shortest >= FASTEST_CHECK &&
                   (double)(class->longest - class->shortest) <= STEADINESS * (double)class->longest;
     if (driven && class->inside * 2 < class->count)
         return true;
-    return steady && class->count < MOST_BACKGROUND * (double)calls && class->inside < class->count;
+    return steady && class->count < MOST_BACKGROUND * (double)calls &&
+           (class->inside < class->count || !scene_has_load_of(scene, class->count));
 }
 
 /* A fingerprint of 0 says nothing of a call. */
-static void background_learn(Background *background, Stretch baseline)
+static void background_learn(Background *background, const Scene *scene, Stretch baseline)
 {
     size_t inside = 0, calls = stretch_length(baseline), foreground = 0;
-    STRETCH_FOREACH(call, baseline)
-    inside += call_is_inside(background, call);
-    background->driven = inside > 0 && (double)inside >= (1 - MOST_BACKGROUND) * (double)calls;
+    STRETCH_FOREACH (call, baseline)
+        inside += call_is_inside(background, call);
+    background->driven = inside > 0 && ((double)inside >= (1 - MOST_BACKGROUND) * (double)calls ||
+                                        scene_has_load_of(scene, inside));
 
     g_autoptr(GHashTable) classes = classes_gather(background, baseline);
     GHashTableIter each;
@@ -113,14 +131,40 @@ static void background_learn(Background *background, Stretch baseline)
     for (void *fingerprint = NULL, *value = NULL;
          g_hash_table_iter_next(&each, &fingerprint, &value);) {
         const Class *class = value;
-        if (fingerprint && class_is_background(class, calls, background->driven)) {
+        if (fingerprint && class_is_background(class, scene, calls, background->driven)) {
             g_hash_table_add(background->fingerprints, fingerprint);
-        } else if (fingerprint) {
+            background->anonymous |= class->count == 1;
+            continue;
+        }
+        background->anonymous |= background->driven && class->inside < class->count;
+        if (fingerprint) {
             foreground += class->count;
             singles += class->count == 1;
         }
     }
     background->unique = singles > 1 && singles == foreground;
+}
+
+static bool background_is_swamped(const Background *background, const Scene *scene)
+{
+    Stretch since = track_stretch(background->calls, scene->start, scene->end);
+    unsigned outside = 0;
+    STRETCH_FOREACH (call, since)
+        outside += !call_is_inside(background, call) && !background_knows(background, call);
+    return per_second(MAX(outside, 2) - 2, scene->end - scene->start) >
+           MOST_SURGE * background->rate;
+}
+
+static GPtrArray *calls_sift(const Background *background, Stretch stretch, bool learning)
+{
+    GPtrArray *own = g_ptr_array_new();
+    STRETCH_FOREACH (call, stretch) {
+        bool stray = background->driven && !call_is_inside(background, call) &&
+                     (learning || background_suspects(background, call));
+        if (!stray && !background_knows(background, call))
+            g_ptr_array_add(own, (void *)call);
+    }
+    return own;
 }
 
 Background *background_new(const Scene *scene, const Track *calls, const Track *load)
@@ -129,10 +173,9 @@ Background *background_new(const Scene *scene, const Track *calls, const Track *
     *background =
         (Background){calls, g_hash_table_new(NULL, NULL), busy_times(scene, load), .rate = 0};
     Stretch baseline = scene_baseline(scene, calls);
-    background_learn(background, baseline);
+    background_learn(background, scene, baseline);
 
-    g_autoptr(GPtrArray) own =
-        background_subtract(background, scene->baseline_start, scene->baseline_end);
+    g_autoptr(GPtrArray) own = calls_sift(background, baseline, true);
     Duration span = scene->baseline_end - scene->baseline_start;
     background->load_rate = per_second(own->len, span);
     background->rate = per_second((double)(stretch_length(baseline) - own->len), span);
@@ -140,6 +183,7 @@ Background *background_new(const Scene *scene, const Track *calls, const Track *
         const Episode *call = own->pdata[index], *before = own->pdata[index - 1];
         background->longest_gap = MAX(background->longest_gap, call->start - before->start);
     }
+    background->swamped = background_is_swamped(background, scene);
     return background;
 }
 
@@ -156,19 +200,13 @@ bool background_knows(const Background *background, const Episode *call)
            g_hash_table_contains(background->fingerprints, GUINT_TO_POINTER(call->marks));
 }
 
-/* A target with no background in the baseline has none to blame later calls on: those that come
- * when no request waits are late retries. */
+/* Calls that come when no request waits, and that the baseline cannot explain, are late retries. */
+bool background_suspects(const Background *background, const Episode *call)
+{
+    return background->rate > 0 && !background->swamped && (background->anonymous || !call->marks);
+}
+
 GPtrArray *background_subtract(const Background *background, Instant from, Instant until)
 {
-    GPtrArray *own = g_ptr_array_new();
-    Stretch stretch = track_stretch(background->calls, from, until);
-    bool learning = background->load_rate == 0;
-    STRETCH_FOREACH(call, stretch)
-    {
-        bool stray = background->driven && (learning || background->rate > 0) &&
-                     !call_is_inside(background, call);
-        if (!stray && !background_knows(background, call))
-            g_ptr_array_add(own, (void *)call);
-    }
-    return own;
+    return calls_sift(background, track_stretch(background->calls, from, until), false);
 }

@@ -14,6 +14,8 @@ typedef struct {
     GArray *busy;             /* when requests of the load were under way */
     bool driven;              /* the load's calls are made while their request waits */
     bool unique;              /* and no two have the same fingerprint */
+    bool anonymous;           /* the fingerprint does not give every background call away */
+    bool swamped; /* since the step began, too many calls come between requests to be background */
 
     /* In the baseline, per second. */
     double rate, load_rate;
@@ -27,6 +29,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Background, background_free)
 
 /* Whether what it asks shows it to be background. */
 bool background_knows(const Background *background, const Episode *call);
+
+/* Whether one that it does not know could be background all the same. */
+bool background_suspects(const Background *background, const Episode *call);
 
 /* The calls of the load that start between the two: const Episode. */
 GPtrArray *background_subtract(const Background *background, Instant from, Instant until);

@@ -13,6 +13,15 @@
 /* Of the baseline's rate of replies, for the load to be going on. */
 #define LEAST_SERVED 0.5
 
+/* While some probe gets no answer, other routes must not make up for it. */
+#define NEARLY_ALL_SERVED 0.9
+
+/* Of the time that it is open, the least with no call in flight. */
+#define LEAST_REST 0.1
+
+/* A round of trials may be twice what it took to open, or this many. */
+#define LARGEST_ROUND 20
+
 #define SHORTEST_PAUSE (100 * MILLISECOND)
 #define SHORTEST_PROOF (500 * MILLISECOND)
 
@@ -81,13 +90,16 @@ static bool inquest_find_opening(Inquest *inquest)
 static bool inquest_finds_rest(const Inquest *inquest)
 {
     Instant busy = inquest->scene->start;
+    Duration rested = 0;
     for (unsigned index = 0; index <= inquest->calls->len; index++) {
-        if (index >= inquest->trials && inquest_next(inquest, index) - busy >= inquest->pause / 2)
-            return true;
+        Duration rest = inquest_next(inquest, index) - busy;
+        if (index >= inquest->trials && rest >= inquest->pause / 2)
+            rested += rest;
         if (index < inquest->calls->len)
             busy = MAX(busy, MIN(call_at(inquest->calls, index)->end, inquest->scene->end));
     }
-    return false;
+    return rested >= inquest->pause &&
+           (double)rested >= LEAST_REST * (double)(inquest->scene->end - inquest->opened);
 }
 
 /* What the target sent between the two, as a share of the baseline's rate: its replies, or if it
@@ -114,9 +126,9 @@ static bool scene_has_unanswered_load(const Scene *scene, Instant from)
     PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
         Stretch stretch = track_stretch(track, from, scene->end);
         size_t unanswered = 0;
-        STRETCH_FOREACH(request, stretch)
-        unanswered += request->ending == ENDING_FAILED || request->ending == ENDING_GIVEN_UP ||
-                      request->end > scene->end;
+        STRETCH_FOREACH (request, stretch)
+            unanswered += request->ending == ENDING_FAILED || request->ending == ENDING_GIVEN_UP ||
+                          request->end > scene->end;
         if (!probe_is_passive(track->probe->spec) && unanswered * 2 > stretch_length(stretch))
             return true;
     }
@@ -132,7 +144,7 @@ static bool inquest_explain_silence(const Inquest *inquest, Finding *finding)
     if (target_died(inquest->background->calls, scene->start, scene->end))
         return finding_break(finding, "calls stopped after %s, but the target had died",
                              after.text);
-    if (!(activity >= LEAST_SERVED) && scene_has_unanswered_load(scene, inquest->opened))
+    if (!(activity >= NEARLY_ALL_SERVED) && scene_has_unanswered_load(scene, inquest->opened))
         return finding_break(finding, "calls fell after %s, but the target had stopped answering",
                              after.text);
     if (isnan(activity))
@@ -145,11 +157,12 @@ static bool inquest_explain_silence(const Inquest *inquest, Finding *finding)
                              "calls fell after %s, but so did the load, to %s of the "
                              "baseline's",
                              after.text, SHARE(activity));
-    return !inquest_finds_rest(inquest) &&
-           finding_break(finding,
-                         "calls fell after %s only because earlier ones were still in "
-                         "flight",
-                         after.text);
+    if (!inquest_finds_rest(inquest))
+        return finding_break(finding,
+                             "calls fell after %s only because earlier ones were still in flight",
+                             after.text);
+    return scene->end - inquest->opened < 2 * inquest->pause &&
+           finding_doubt(finding, "calls stopped only as the step ended: lengthen it");
 }
 
 /* The calls that it took: those that failed, unless the fault leaves no sign of that. */
@@ -168,10 +181,15 @@ static void inquest_report_trials(const Inquest *inquest, Finding *finding)
 {
     g_autoptr(GArray) rests = numbers_new();
     Instant last_start = inquest->opened, rested = inquest->opened;
+    unsigned round = 0, largest = 0;
     for (unsigned index = inquest->trials; index < inquest->calls->len; index++) {
         const Episode *call = call_at(inquest->calls, index);
-        if (index == inquest->trials || call->start - last_start >= inquest->pause)
+        if (index == inquest->trials || call->start - last_start >= inquest->pause) {
             numbers_add(rests, (double)(call->start - MIN(rested, call->start)));
+            round = 0;
+        }
+        round += episode_failed(call);
+        largest = MAX(largest, round);
         last_start = call->start;
         rested = call->end;
     }
@@ -186,6 +204,8 @@ static void inquest_report_trials(const Inquest *inquest, Finding *finding)
         finding_say(finding, "tried again every %s", TIME(interval));
     else
         finding_say(finding, "made no trial%s", checks ? " beside its background calls" : "");
+    if (largest > MAX(LARGEST_ROUND, 2 * inquest->trials))
+        finding_break(finding, "it then let %u failing calls through in a row", largest);
 }
 
 /* The start of the first steady run of good calls after the step, or NEVER. */
@@ -289,7 +309,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     inquest_report_trials(&inquest, finding);
     if (settings->opens_within && took > settings->opens_within)
         return finding_break(finding, "it had to open within %s", TIME(settings->opens_within));
-    return inquest_judge_closing(&inquest, settings, finding);
+    return finding->outcome == CHECK_BROKEN || inquest_judge_closing(&inquest, settings, finding);
 }
 
 const PatternKind breaker_kind = {

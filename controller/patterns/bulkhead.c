@@ -55,13 +55,13 @@ static void spared_test(const Scene *scene, const Track *track, const Condition 
     Span *span =
         span_new(condition, limit ? *limit : condition->value, scene->from, scene->end, false);
     Stretch stretch = track_stretch(track, scene->from, scene->end);
-    STRETCH_FOREACH(request, stretch)
-    span_add(span,
-             &(Observation){request->start, episode_length(request, scene->now), request->lag,
-                            request->value,
-                            .outcome = request->ending == ENDING_OK ? SAMPLE_OK : SAMPLE_FAILED,
-                            .timed_out = request->ending == ENDING_GIVEN_UP,
-                            .unanswered = request->ending == ENDING_FAILED});
+    STRETCH_FOREACH (request, stretch)
+        span_add(span,
+                 &(Observation){request->start, episode_length(request, scene->now), request->lag,
+                                request->value,
+                                .outcome = request->ending == ENDING_OK ? SAMPLE_OK : SAMPLE_FAILED,
+                                .timed_out = request->ending == ENDING_GIVEN_UP,
+                                .unanswered = request->ending == ENDING_FAILED});
     Reading reading = span_judge(span);
     span_free(span);
     if (reading.outcome == CHECK_BROKEN)
@@ -76,8 +76,7 @@ static void stretch_summarize(Stretch stretch, Instant now, double *success, dou
 {
     g_autoptr(GArray) latencies = numbers_new();
     unsigned good = 0;
-    STRETCH_FOREACH(request, stretch)
-    {
+    STRETCH_FOREACH (request, stretch) {
         good += request->ending == ENDING_OK;
         numbers_add(latencies, (double)(episode_length(request, now) - request->lag));
     }
@@ -124,7 +123,7 @@ static double calls_demand(const GPtrArray *calls, const Background *background,
     PTR_ARRAY_FOREACH (const Episode, call, calls)
         if (call->start >= scene->start)
             numbers_add(lengths, (double)episode_length(call, scene->end));
-    return lengths->len ? background->load_rate * numbers_quantile(lengths, 0.75) / SECOND : 0;
+    return lengths->len ? background->load_rate * numbers_mean(lengths) / SECOND : 0;
 }
 
 static bool judge(const void *untyped, const Scene *scene, Finding *finding)
@@ -132,7 +131,8 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     const Settings *settings = untyped;
     const Track *track = scene_track(scene, settings->calls);
     const Track *spared = settings->spares.probe ? scene_track(scene, settings->spares) : NULL;
-    if (track_is_behind(track, scene, scene->end, false) ||
+    /* Only its end shows that a call is a health check. */
+    if (track_is_behind(track, scene, scene->end, true) ||
         (spared && track_is_behind(spared, scene, scene->end, true)))
         return false;
     if (finding_lacks_data(finding, scene, track, scene->end))
@@ -150,8 +150,8 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
         finding_break(finding, "the target died");
     else if (demand <= (double)settings->at_most)
         finding_doubt(finding,
-                      "with no cap the load would have made only %.0f: raise it, or hold "
-                      "calls for longer",
+                      "the load would keep only %.0f in flight with no cap: raise its rate, or "
+                      "hold calls for longer",
                       ceil(demand));
     if (spared)
         spared_judge(scene, spared, finding);

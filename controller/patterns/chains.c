@@ -55,7 +55,7 @@ static Chain *sorter_take_fresh(Sorter *sorter, const Episode *call)
     Duration grace = sorter->background->driven ? 0 : LONGEST_QUEUE;
     for (; sorter->fresh < all->len; sorter->fresh++) {
         Chain *chain = &g_array_index(all, Chain, sorter->fresh);
-        if (chain->request->start + chain->request->lag > call->start)
+        if (chain->request->start > call->start)
             return NULL;
         if (chain->request->end >= call->start - CLOCK_SLACK - grace) {
             sorter->fresh++;
@@ -112,7 +112,7 @@ static Chain *sorter_place_retry(Sorter *sorter, const Episode *call)
     unsigned open = sorter_count_waiting(sorter, call, &only);
     if (open == 1)
         return only;
-    if (open == 0 && sorter->background->driven && sorter->background->rate > 0)
+    if (open == 0 && sorter->background->driven && background_suspects(sorter->background, call))
         return NULL;
     Chain *chain = open ? sorter_guess(sorter, call, true) : NULL;
     chain = chain ? chain : sorter_guess(sorter, call, false);
@@ -139,6 +139,25 @@ static void sorter_place(Sorter *sorter, const Episode *call)
         g_hash_table_insert(sorter->named, name, chain);
 }
 
+static void chains_mark_sure(Chains *chains, const Background *background)
+{
+    Instant busy = 0;
+    for (unsigned index = 0; index < chains->all->len; index++) {
+        Chain *chain = &g_array_index(chains->all, Chain, index);
+        const Episode *request = chain->request;
+        bool alone =
+            !chains->late && background->driven && request->start > busy &&
+            (index + 1 == chains->all->len || request->end < chain[1].request->start - CLOCK_SLACK);
+        busy = MAX(busy, MIN(request->end, NEVER - CLOCK_SLACK) + CLOCK_SLACK);
+        chain->sure = true;
+        PTR_ARRAY_FOREACH (const Episode, attempt, chain->attempts) {
+            const Episode *first = chain->attempts->pdata[0];
+            bool named = background->unique && attempt->marks && attempt->marks == first->marks;
+            chain->sure &= named || (alone && !background_suspects(background, attempt));
+        }
+    }
+}
+
 Chains *chains_new(const Background *background, const Track *load, Instant from, Instant until)
 {
     Chains *chains = g_new0(Chains, 1);
@@ -146,15 +165,16 @@ Chains *chains_new(const Background *background, const Track *load, Instant from
     g_array_set_clear_func(chains->all, chain_clear);
     Stretch requests = track_stretch(load, from, until),
             calls = track_stretch(background->calls, from, until);
-    STRETCH_FOREACH(request, requests)
-    g_array_append_vals(chains->all, &(Chain){request, g_ptr_array_new()}, 1);
+    STRETCH_FOREACH (request, requests)
+        g_array_append_vals(chains->all, &(Chain){request, g_ptr_array_new(), false}, 1);
 
     g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
     Sorter sorter = {background, chains, named, .levels = 0};
-    STRETCH_FOREACH(call, calls)
-    if (!background_knows(background, call))
-        sorter_place(&sorter, call);
+    STRETCH_FOREACH (call, calls)
+        if (!background_knows(background, call))
+            sorter_place(&sorter, call);
     g_queue_clear(&sorter.waiting);
+    chains_mark_sure(chains, background);
     return chains;
 }
 

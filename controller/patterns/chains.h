@@ -6,6 +6,7 @@
 typedef struct {
     const Episode *request;
     GPtrArray *attempts; /* const Episode, by start */
+    bool sure;           /* none of them could be another request's, or background */
 } Chain;
 
 typedef struct {

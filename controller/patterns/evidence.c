@@ -23,9 +23,9 @@ bool track_is_behind(const Track *track, const Scene *scene, Instant until, bool
     if (reach < until)
         return true;
     Stretch stretch = track_stretch(track, ended ? scene->start - START_SLACK : until, until);
-    STRETCH_FOREACH(episode, stretch)
-    if (episode->ending == ENDING_PENDING)
-        return true;
+    STRETCH_FOREACH (episode, stretch)
+        if (episode->ending == ENDING_PENDING)
+            return true;
     return false;
 }
 

@@ -10,6 +10,8 @@
 /* Of the baseline's answers, the most that may look degraded. */
 #define MOST_BEFORE 0.05
 
+#define FIRST_ERROR_STATUS 400
+
 typedef struct {
     ProbeChoice probe;
     GRegex *body, *header;
@@ -76,29 +78,43 @@ static bool validate(void *untyped, const Node *map, GHashTable *probes, GError 
                      PROBE_MAX_MARKS);
 }
 
+/* An error page is no fallback, whatever it says, unless the probe expects its status. */
+static bool request_is_degraded(const Episode *request, uint32_t mark)
+{
+    return (request->marks & mark) &&
+           (request->ending == ENDING_OK ||
+            (request->ending == ENDING_REJECTED && request->status < FIRST_ERROR_STATUS));
+}
+
+static const char *stretch_explain_none(Stretch stretch, uint32_t mark)
+{
+    STRETCH_FOREACH (request, stretch)
+        if (request->marks & mark)
+            return ": those that match have a status that the probe does not expect";
+    return "";
+}
+
 /* A request that the step's end overtook, before a fallback was due, says nothing. */
 static double stretch_share(Stretch stretch, uint32_t mark, Instant end, const Episode **first)
 {
     Duration slowest = 0;
     unsigned marked = 0, counted = 0;
-    STRETCH_FOREACH(request, stretch)
-    {
-        if (!(request->marks & mark))
+    STRETCH_FOREACH (request, stretch) {
+        if (!request_is_degraded(request, mark))
             continue;
         *first = marked++ ? *first : request;
         slowest = MAX(slowest, request->end - request->start);
     }
-    STRETCH_FOREACH(request, stretch)
-    counted += (request->marks & mark) || request->end <= end - START_SLACK ||
-               end - request->start > slowest + START_SLACK;
+    STRETCH_FOREACH (request, stretch)
+        counted += request_is_degraded(request, mark) || request->end <= end - START_SLACK ||
+                   end - request->start > slowest + START_SLACK;
     return counted ? (double)marked / counted : NAN;
 }
 
 static Instant return_find(Stretch after, uint32_t mark)
 {
     const Episode *first = after.begin;
-    STRETCH_FOREACH(request, after)
-    {
+    STRETCH_FOREACH (request, after) {
         if (request->ending == ENDING_PENDING)
             break;
         if (request->ending != ENDING_OK || (request->marks & mark))
@@ -143,13 +159,14 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (before > MOST_BEFORE)
         return finding_doubt(finding, "%s of the baseline's answers look degraded too",
                              SHARE(before));
-    double share = stretch_share(track_stretch(track, scene->from, scene->end), settings->mark,
-                                 scene->end, &first);
+    Stretch during = track_stretch(track, scene->from, scene->end);
+    double share = stretch_share(during, settings->mark, scene->end, &first);
     if (isnan(share))
         return finding_doubt(finding, "no request was answered during the step");
     finding_note(finding, "share", UNIT_SHARE, share, true);
     if (share == 0)
-        return finding_break(finding, "no client got the degraded answer");
+        return finding_break(finding, "no client got the degraded answer%s",
+                             stretch_explain_none(during, settings->mark));
 
     stretch_share(track_stretch(track, scene->start - START_SLACK, scene->end), settings->mark,
                   scene->end, &first);
@@ -158,7 +175,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     finding_say(finding, "%s of clients got the degraded answer, the first after %s", SHARE(share),
                 TIME(switched));
     if (share < settings->share)
-        return finding_break(finding, "it takes %s", SHARE(settings->share));
+        return finding_break(finding, "at least %s must get it", SHARE(settings->share));
     return judge_return(settings, scene, track, finding);
 }
 

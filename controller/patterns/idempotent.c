@@ -5,6 +5,7 @@
 #include "controller/patterns/evidence.h"
 
 #define FEWEST_READINGS 3
+#define DEFAULT_PATIENCE (10 * SECOND)
 
 /* In the baseline, effects may be this share off the requests. */
 #define DRIFT 0.1
@@ -20,8 +21,9 @@ static const Param params[] = {
     {"per", &param_probe, offsetof(Settings, per), "the probe whose requests each have one",
      .flags = PARAM_REQUIRED},
     {"within", &param_duration, offsetof(Settings, within),
-     "how long after the step effects may take to catch up", .flags = PARAM_POSITIVE | PARAM_QUIET,
-     .fallback = "10s", .maximum = (double)HOUR},
+     "how long after the step to watch for late effects (default: until they catch up, 10s at "
+     "most)",
+     .flags = PARAM_POSITIVE, .maximum = (double)HOUR},
     {0},
 };
 
@@ -51,8 +53,8 @@ static double requests_by(const Track *load, Instant moment, bool ended)
     Stretch recent = track_stretch(
         load, moment - load->probe->spec->timeout - probe_interval(load->probe), moment);
     double count = stretch_length(recent) ? (double)recent.end[-1].serial + 1 : 0;
-    STRETCH_FOREACH(request, recent)
-    count -= ended && request->end > moment;
+    STRETCH_FOREACH (request, recent)
+        count -= ended && request->end > moment;
     return count;
 }
 
@@ -61,8 +63,7 @@ static Lead lead_measure(const Track *effects, const Track *load, Instant from, 
 {
     Lead lead = {-INFINITY, INFINITY, 0};
     Stretch readings = track_stretch(effects, from, until);
-    STRETCH_FOREACH(reading, readings)
-    {
+    STRETCH_FOREACH (reading, readings) {
         if (reading->ending != ENDING_OK || !isfinite(reading->value) || reading->end > until)
             continue;
         lead.least = MAX(lead.least, reading->value - requests_by(load, reading->end, false));
@@ -92,8 +93,8 @@ static bool finding_doubt_drift(Finding *finding, const Scene *scene, const Trac
 static unsigned stretch_failures(Stretch stretch)
 {
     unsigned failures = 0;
-    STRETCH_FOREACH(request, stretch)
-    failures += episode_failed(request);
+    STRETCH_FOREACH (request, stretch)
+        failures += episode_failed(request);
     return failures;
 }
 
@@ -117,7 +118,7 @@ static bool judge_leads(Lead before, Lead after, size_t requests, unsigned faile
                              "%.0f of %u failed requests had no effect, which could hide "
                              "others that had two",
                              missing, failed);
-    if (after.most - before.least >= MAX(1, DRIFT * (double)requests))
+    if (after.most - before.least >= 1)
         return finding_doubt(finding,
                              "requests were always under way, so up to %.0f surplus effects could "
                              "hide: lower their rate",
@@ -134,9 +135,9 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     Duration window = MAX(SECOND, (FEWEST_READINGS + 1) * probe_interval(effects->probe));
     Stretch during = track_stretch(load, scene->start - START_SLACK, scene->end);
     Instant calm = scene->end;
-    STRETCH_FOREACH(request, during)
-    calm = MAX(calm, MIN(request->end, request->start + load->probe->spec->timeout));
-    if (scene->now < calm + window)
+    STRETCH_FOREACH (request, during)
+        calm = MAX(calm, MIN(request->end, request->start + load->probe->spec->timeout));
+    if (scene->now < calm + settings->within + window)
         return false;
     if (finding_lacks_data(finding, scene, load, scene->end) ||
         finding_doubt_drift(finding, scene, effects, load))
@@ -144,8 +145,10 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
 
     Lead before = lead_measure(effects, load, scene->start - window, scene->start);
     Lead after = lead_measure(effects, load, scene->now - window, scene->now);
-    if ((after.readings == 0 || after.most < before.least) &&
-        scene->now < calm + window + settings->within)
+    bool blurred =
+        before.least == before.most && after.least <= before.most && after.least < after.most;
+    if ((after.readings == 0 || after.most < before.least || blurred) && !settings->within &&
+        scene->now < calm + window + DEFAULT_PATIENCE)
         return false;
     if (before.readings == 0 || after.readings == 0)
         return finding_doubt(finding, "no data from '%s' %s the step", effects->probe->name,

@@ -96,8 +96,8 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     Stretch stretch = track_stretch(track, scene->from, scene->end);
     g_autoptr(GArray) refusals = numbers_new();
     Tally tally = {.refusals = refusals};
-    STRETCH_FOREACH(request, stretch)
-    tally_add(&tally, request, settings);
+    STRETCH_FOREACH (request, stretch)
+        tally_add(&tally, request, settings);
 
     Duration span = scene->end - scene->from;
     double admitted = per_second(tally.served, span),
@@ -107,9 +107,10 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     finding_note(finding, "offered", UNIT_RATE, offered, false);
     finding_note(finding, "turned_away", UNIT_NUMBER, refusals->len, false);
     finding_note(finding, "turned_away_in", UNIT_DURATION, latency, false);
-    finding_say(finding, "%s were served of %s", RATE(admitted), RATE(offered));
+    finding_say(finding, "of %s offered, %s were served", RATE(offered), RATE(admitted));
     if (refusals->len > 0)
-        finding_say(finding, "and %u were turned away, in %s", refusals->len, TIME(latency));
+        finding_say(finding, "and %u requests were turned away in %s", refusals->len,
+                    TIME(latency));
     return tally_judge(&tally, settings, span, finding);
 }
 

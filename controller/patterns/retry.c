@@ -13,6 +13,12 @@
 /* How far a mean that rests on guesses may be past a bound. */
 #define MEAN_SLACK 0.15
 
+/* In standard errors: how clear a difference between jittered waits must be. */
+#define CLEAR_MARGIN 2.5
+
+/* Totals tell how far a request goes only if this share of the calls failed. */
+#define NEARLY_ALL 0.9
+
 #define SHOWN_WAITS 8
 #define FEWEST_FOR_TOTALS 5
 #define LONGEST_AFTERMATH MINUTE
@@ -71,6 +77,10 @@ typedef struct {
     GArray *any;       /* of all, as far as they went */
     GPtrArray *waits;  /* for each attempt after the first: an array of the waits before it */
     unsigned struck;   /* requests with an attempt that may have failed */
+    unsigned deserted; /* requests that the probe gave up on, which may have cut them short */
+    unsigned unsure, most_sure; /* requests whose count is a guess; the highest of the others */
+    unsigned fan;               /* calls for each request in the baseline */
+    bool alike;                 /* some of a request's several calls cannot be told from retries */
 } Census;
 
 static void census_clear(Census *census)
@@ -95,53 +105,61 @@ static Duration chains_longest(const Chains *chains, bool waits)
     return longest;
 }
 
-/* A request that makes several different calls has as many attempts as the one that is repeated
- * most. */
-static unsigned chain_count(const Chain *chain, bool fans_out)
+/* A request that makes several calls has as many attempts as the one that is repeated most. A call
+ * that follows a success is no retry. */
+static unsigned census_count(Census *census, const Chain *chain)
 {
-    if (!fans_out)
+    if (census->fan < 2)
         return chain->attempts->len;
-    g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) failures = g_hash_table_new(NULL, NULL);
     unsigned most = 0;
     PTR_ARRAY_FOREACH (const Episode, attempt, chain->attempts) {
         void *key = GUINT_TO_POINTER(attempt->marks);
-        unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, key)) + 1;
-        g_hash_table_insert(counts, key, GUINT_TO_POINTER(count));
-        most = MAX(most, count);
+        unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(failures, key));
+        g_hash_table_insert(failures, key, GUINT_TO_POINTER(count + episode_failed(attempt)));
+        most = MAX(most, count + 1);
+        census->alike |= !attempt->marks;
     }
     return most;
 }
 
 static void census_add_waits(Census *census, const Chain *chain)
 {
+    unsigned level = 0;
     for (unsigned index = 1; index < chain->attempts->len; index++) {
         const Episode *attempt = chain->attempts->pdata[index],
                       *before = chain->attempts->pdata[index - 1];
-        if (census->waits->len < index)
+        if (census->fan > 1 && !episode_failed(before))
+            continue;
+        if (census->waits->len == level)
             g_ptr_array_add(census->waits, numbers_new());
-        numbers_add(census->waits->pdata[index - 1],
+        numbers_add(census->waits->pdata[level++],
                     (double)(attempt->start - MIN(before->end, attempt->start)));
     }
 }
 
 /* The end of the step cuts a request's attempts short, as the next one succeeds. */
-static Census census_take(const Chains *chains, const Scene *scene, bool fans_out)
+static Census census_take(const Chains *chains, const Scene *scene, unsigned fan)
 {
     Census census = {numbers_new(), numbers_new(), numbers_new(),
-                     g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref), 0};
+                     g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref), .fan = fan};
     Duration trail =
         chains->late ? chains_longest(chains, false) + chains_longest(chains, true) : 0;
     ARRAY_FOREACH (const Chain, chain, chains->all) {
         const Episode *request = chain->request, *last = chain_last(chain);
         if (!last || request->start < scene->from || request->start >= scene->end)
             continue;
-        unsigned count = chain_count(chain, fans_out);
-        bool over = MAX(request->end, last->end) < scene->end - START_SLACK &&
+        unsigned count = census_count(&census, chain);
+        bool deserted = request->ending == ENDING_GIVEN_UP && !chains->late;
+        bool over = !deserted && MAX(request->end, last->end) < scene->end - START_SLACK &&
                     request->start + trail < scene->end;
         bool failed = episode_failed(last) || (!last->status && request->ending != ENDING_OK);
         numbers_add(census.any, count);
         census_add_waits(&census, chain);
-        census.struck += count > 1 || failed || !last->status;
+        census.struck += count > 1 || failed || (!last->status && fan < 2);
+        census.deserted += deserted;
+        census.unsure += !chain->sure;
+        census.most_sure = MAX(census.most_sure, chain->sure ? count : 0);
         if (over)
             numbers_add(census.whole, count);
         if (over && failed)
@@ -150,38 +168,49 @@ static Census census_take(const Chains *chains, const Scene *scene, bool fans_ou
     return census;
 }
 
-/* `exact` if no attempt was placed by a guess, or may be a background call. */
-static void census_judge_counts(const Census *census, const Settings *settings, bool exact,
-                                Finding *finding)
+static void census_doubt_counts(const Census *census, const Settings *settings, Finding *finding)
 {
-    double mean = numbers_mean(census->whole);
-    double most = numbers_quantile(census->any, 1), typical = numbers_quantile(census->any, 0.9);
-    double fewest = numbers_quantile(census->exhausted, exact ? 0.1 : 0.5);
-    finding_note(finding, "amplification", UNIT_NUMBER, isnan(mean) ? most : mean, true);
-    finding_note(finding, "most_attempts", UNIT_NUMBER, exact ? most : typical, false);
-    finding_note(finding, "requests", UNIT_NUMBER, census->whole->len, false);
-    if (isnan(mean))
-        finding_say(finding, "a request had made %.0f attempts", most);
-    else
-        finding_say(finding, "each of %u requests made %.3g attempt%s", census->whole->len, mean,
-                    mean == 1 ? "" : "s");
-
-    double high = exact ? most : MAX(mean - MEAN_SLACK, numbers_quantile(census->any, 0.75));
-    if (settings->at_most && high > (double)settings->at_most)
-        finding_break(finding, "%.0f were made for one, and the most is %" G_GINT64_FORMAT,
-                      MAX(ceil(high), exact ? most : typical), settings->at_most);
-    else if (settings->at_least && fewest < (double)settings->at_least)
-        finding_break(finding,
-                      "requests were given up after %.0f, and the least is %" G_GINT64_FORMAT,
-                      fewest, settings->at_least);
+    double typical = numbers_quantile(census->any, 0.9);
+    if (census->deserted > census->whole->len)
+        finding_doubt(finding, "'%s' gave up before the target did: raise its 'timeout'",
+                      settings->per.name);
     else if (census->whole->len == 0)
-        finding_doubt(
-            finding, "no request was through with its attempts before the step ended: lengthen it");
+        finding_doubt(finding, "no request finished its attempts within the step: lengthen it");
     else if (census->struck == 0)
         finding_doubt(finding, "no call failed, so there was nothing to retry");
-    else if (settings->at_least && isnan(fewest) && typical < (double)settings->at_least)
+    else if (census->exhausted->len == 0 && typical < (double)settings->at_least)
         finding_doubt(finding, "every request succeeded before attempt %" G_GINT64_FORMAT,
                       settings->at_least);
+    else if (settings->at_least > 1 && census->alike && typical <= census->fan)
+        finding_doubt(finding, "a request makes %u calls anyway, and they look like retries",
+                      census->fan);
+}
+
+/* A wrong guess moves an attempt from one request to another, so only the bulk of them counts. */
+static void census_judge_counts(const Census *census, const Settings *settings, Finding *finding)
+{
+    double mean = numbers_mean(census->whole);
+    double most = MAX(census->most_sure, numbers_quantile(census->any, 0.75));
+    most = mean - MEAN_SLACK > most ? ceil(mean - MEAN_SLACK) : most;
+    double fewest =
+        numbers_quantile(census->exhausted, census->unsure * 10 <= census->any->len ? 0.1 : 0.5);
+    finding_note(finding, "amplification", UNIT_NUMBER, isnan(mean) ? most : mean, true);
+    finding_note(finding, "most_attempts", UNIT_NUMBER, most, false);
+    finding_note(finding, "requests", UNIT_NUMBER, census->whole->len, false);
+    if (isnan(mean))
+        finding_say(finding, "a request got as far as attempt %.0f", most);
+    else
+        finding_say(finding, "%u request%s made %.3g attempt%s each", census->whole->len,
+                    census->whole->len == 1 ? "" : "s", mean, mean == 1 ? "" : "s");
+
+    if (settings->at_most && most > (double)settings->at_most)
+        finding_break(finding, "one made %.0f, and the limit is %" G_GINT64_FORMAT, most,
+                      settings->at_most);
+    else if (fewest < (double)settings->at_least)
+        finding_break(finding, "the target gave up after %.0f, and must make %" G_GINT64_FORMAT,
+                      fewest, settings->at_least);
+    else
+        census_doubt_counts(census, settings, finding);
 }
 
 static double waits_jitter(GArray *waits)
@@ -192,39 +221,82 @@ static double waits_jitter(GArray *waits)
                : (numbers_quantile(waits, 0.9) - numbers_quantile(waits, 0.1)) / 2 / middle;
 }
 
+/* The median wait before one attempt, and its standard error. */
+typedef struct {
+    double middle, error;
+} Wait;
+
+static Wait waits_summarize(GArray *waits)
+{
+    double middle = numbers_quantile(waits, 0.5);
+    return (Wait){middle, 1.25 * waits_jitter(waits) * middle / sqrt(waits->len)};
+}
+
+/* Whether `wait` is above `factor` times `other`, by more than jitter explains. */
+static bool wait_exceeds(Wait wait, double factor, Wait other)
+{
+    return wait.middle - factor * other.middle >
+           CLEAR_MARGIN * hypot(wait.error, factor * other.error);
+}
+
+static void waits_judge_growth(const GArray *levels, Finding *finding)
+{
+    const Wait *first = &g_array_index(levels, Wait, 0), *last = first + levels->len - 1;
+    bool shrinks = false;
+    for (const Wait *wait = first; wait < last; wait++)
+        shrinks |= wait->middle > 4 * NO_WAIT && wait_exceeds(*wait, 1 / MOST_SHRINKING, wait[1]);
+    if (last->middle < NO_WAIT && !shrinks)
+        finding_break(finding, "it tries again at once, with no backoff");
+    else if (first == last)
+        finding_doubt(finding, "one wait cannot show that waits grow");
+    else if (shrinks || wait_exceeds(*first, 1 / LEAST_GROWTH, *last))
+        finding_break(finding, "the waits do not grow");
+    else if (last->middle < LEAST_GROWTH * first->middle || !wait_exceeds(*last, 1, *first))
+        finding_doubt(finding, "the waits vary too much to show growth: lengthen the step");
+}
+
 static void census_judge_waits(const Census *census, const Settings *settings, Finding *finding)
 {
     g_autoptr(GString) list = g_string_new(NULL);
+    g_autoptr(GArray) levels = g_array_new(false, false, sizeof(Wait));
     json_t *figures = json_array();
-    double first = NAN, last = NAN, jitter = 0;
-    bool shrinks = false;
+    double jitter = 0;
     PTR_ARRAY_FOREACH (GArray, waits, census->waits) {
-        if (waits->len * 4 < ((const GArray *)census->waits->pdata[0])->len && waits->len < 3)
+        if (waits->len * 4 < ((const GArray *)census->waits->pdata[0])->len &&
+            (waits->len < 3 || levels->len >= numbers_quantile(census->exhausted, 0.75) - 1))
             break;
-        double wait = numbers_quantile(waits, 0.5);
-        shrinks |= wait + NO_WAIT < MOST_SHRINKING * last;
-        first = isnan(first) ? wait : first;
-        last = wait;
+        Wait wait = waits_summarize(waits);
+        g_array_append_val(levels, wait);
         jitter = MAX(jitter, waits_jitter(waits));
-        json_array_append_new(figures, json_real(wait / SECOND));
-        if (json_array_size(figures) <= SHOWN_WAITS)
-            text_join(list, " then ", TIME(wait));
+        json_array_append_new(figures, json_real(wait.middle / SECOND));
+        if (levels->len <= SHOWN_WAITS)
+            text_join(list, " then ", TIME(wait.middle));
     }
-    size_t levels = json_array_size(figures);
     json_object_set_new(finding->figures, "waits", figures);
-    finding_note(finding, "jitter", UNIT_SHARE, levels ? jitter : NAN, false);
-    if (levels > 0)
-        g_string_append_printf(finding->note, "; it waited %s, with %.0f%% of jitter", list->str,
+    finding_note(finding, "jitter", UNIT_SHARE, levels->len ? jitter : NAN, false);
+    if (levels->len > 0)
+        g_string_append_printf(finding->note, "; it waited %s, with %.0f%% jitter", list->str,
                                100 * jitter);
-    if (!settings->backoff)
-        return;
-    if (levels == 0 || last < NO_WAIT)
-        finding_break(finding,
-                      levels ? "it tries again at once, with no backoff" : "it never tried again");
-    else if (levels == 1)
-        finding_doubt(finding, "one wait cannot show that waits grow");
-    else if (shrinks || last < LEAST_GROWTH * first)
-        finding_break(finding, "the waits do not grow");
+    if (settings->backoff && levels->len > 0)
+        waits_judge_growth(levels, finding);
+    else if (settings->backoff && finding->outcome == CHECK_HELD)
+        finding_break(finding, "it never tried again");
+}
+
+static bool stretch_mostly_failed(Stretch stretch)
+{
+    size_t failed = 0, ended = 0;
+    STRETCH_FOREACH (episode, stretch) {
+        failed += episode_failed(episode);
+        ended += episode->ending != ENDING_PENDING && episode->ending != ENDING_EMPTY;
+    }
+    return failed > 0 && (double)failed >= NEARLY_ALL * (double)ended;
+}
+
+/* How many calls a request makes when all is well. */
+static unsigned background_fan(const Background *background, const Track *load)
+{
+    return (unsigned)lround(background->load_rate / load->probe->spec->rate);
 }
 
 /* Once as many requests finish as begin, calls over requests is the attempts of each. */
@@ -233,8 +305,8 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
 {
     Duration longest = 0;
     Stretch during = track_stretch(load, scene->start, scene->end);
-    STRETCH_FOREACH(request, during)
-    longest = MAX(longest, request->end < scene->end ? request->end - request->start : 0);
+    STRETCH_FOREACH (request, during)
+        longest = MAX(longest, request->end < scene->end ? request->end - request->start : 0);
     Instant from = MAX(scene->from, background->driven ? scene->start + longest
                                                        : (scene->start + scene->end) / 2);
     double requests = (double)stretch_length(track_stretch(load, from, scene->end));
@@ -248,11 +320,16 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
     finding_note(finding, "amplification", UNIT_NUMBER, mean, true);
     finding_say(finding, "there were %.3g attempts for each request", mean);
     if (settings->at_most && mean - slack > (double)settings->at_most)
-        return finding_break(finding, "the most is %" G_GINT64_FORMAT, settings->at_most);
-    if (settings->at_least && mean + slack < (double)settings->at_least && stretch_length(during) &&
-        longest)
-        return finding_break(finding, "the least is %" G_GINT64_FORMAT, settings->at_least);
-    return (!settings->backoff && slack < 0.5 && longest) ||
+        return finding_break(finding, "the limit is %" G_GINT64_FORMAT, settings->at_most);
+    bool telling =
+        longest && background->driven && background_fan(background, load) < 2 &&
+        longest < load->probe->spec->timeout &&
+        stretch_mostly_failed(track_stretch(background->calls, from, scene->end - longest));
+    if (telling && mean + slack < (double)settings->at_least)
+        return finding_break(finding, "it must make %" G_GINT64_FORMAT, settings->at_least);
+    bool inside = round(mean) >= (double)settings->at_least &&
+                  (!settings->at_most || mean - MEAN_SLACK <= (double)settings->at_most);
+    return (telling && inside && !settings->backoff && slack < 0.5) ||
            finding_doubt(finding, "attempts overlap too much to tell more: %s", remedy);
 }
 
@@ -285,12 +362,11 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (!chains_are_sound(chains))
         return judge_totals(settings, scene, background, load, finding);
 
-    g_auto(Census) census =
-        census_take(chains, scene, background->load_rate >= 1.5 * load->probe->spec->rate);
+    g_auto(Census) census = census_take(chains, scene, background_fan(background, load));
     if (census.any->len == 0)
         return finding_doubt(finding, "no request of '%s' led to a call during the step",
                              load->probe->name);
-    census_judge_counts(&census, settings, chains->guessed == 0 && background->rate == 0, finding);
+    census_judge_counts(&census, settings, finding);
     census_judge_waits(&census, settings, finding);
     return true;
 }

@@ -5,6 +5,9 @@
 /* A caller may drop its call as soon as its own client has left. */
 #define ECHO (50 * MILLISECOND)
 
+/* A call that was let hang this many times as long as others shows that theirs was no timeout. */
+#define OUTLASTING 1.5
+
 typedef struct {
     ProbeChoice calls;
     Duration within;
@@ -29,10 +32,10 @@ static const NamedProbe *call_find_deserter(const Scene *scene, const Episode *c
 {
     PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
         Stretch near = track_stretch(track, call->start - ECHO, call->start);
-        STRETCH_FOREACH(request, near)
-        if (!probe_is_passive(track->probe->spec) && request->ending == ENDING_GIVEN_UP &&
-            llabs(call->end - request->end) <= ECHO)
-            return track->probe;
+        STRETCH_FOREACH (request, near)
+            if (!probe_is_passive(track->probe->spec) && request->ending == ENDING_GIVEN_UP &&
+                llabs(call->end - request->end) <= ECHO)
+                return track->probe;
     }
     return NULL;
 }
@@ -40,7 +43,7 @@ static const NamedProbe *call_find_deserter(const Scene *scene, const Episode *c
 typedef struct {
     GArray *timeouts;
     unsigned late, deserted;
-    Duration longest;
+    Duration longest, longest_deserted;
     const NamedProbe *deserter;
 } Tally;
 
@@ -52,6 +55,7 @@ static void tally_add(Tally *tally, const Scene *scene, const Episode *call, Dur
     tally->longest = MAX(tally->longest, length);
     tally->late += length > within;
     tally->deserted += deserter != NULL;
+    tally->longest_deserted = MAX(tally->longest_deserted, deserter ? length : 0);
     tally->deserter = deserter ? deserter : tally->deserter;
     if (call->ending == ENDING_GIVEN_UP && !deserter)
         numbers_add(tally->timeouts, (double)length);
@@ -69,10 +73,10 @@ static bool tally_report(const Tally *tally, const Settings *settings, Finding *
         finding_say(finding, "the caller gave up on %u call%s, after %s", count,
                     count == 1 ? "" : "s", TIME(timeout));
     if (tally->late > 0)
-        return finding_break(finding, "%u call%s waited longer than %s, and one for %s",
-                             tally->late, tally->late == 1 ? "" : "s", TIME(settings->within),
+        return finding_break(finding, "%u call%s waited longer than %s, up to %s", tally->late,
+                             tally->late == 1 ? "" : "s", TIME(settings->within),
                              TIME(tally->longest));
-    if (tally->deserted > count)
+    if (tally->deserted > count || (double)tally->longest_deserted > OUTLASTING * timeout)
         return finding_doubt(finding,
                              "the caller gave up only when the probe '%s' did: give that a "
                              "'timeout' above %s",
@@ -82,13 +86,23 @@ static bool tally_report(const Tally *tally, const Settings *settings, Finding *
                          TIME(tally->longest));
 }
 
+/* Whether a call of the step has yet to end, or to overrun. */
+static bool calls_are_undecided(const Track *track, const Scene *scene, Duration within)
+{
+    Stretch stretch = track_stretch(track, scene->from, scene->end);
+    STRETCH_FOREACH (call, stretch)
+        if (call->ending == ENDING_PENDING &&
+            track_is_behind(track, scene, call->start + within + MILLISECOND, false))
+            return true;
+    return false;
+}
+
 static bool judge(const void *untyped, const Scene *scene, Finding *finding)
 {
     const Settings *settings = untyped;
     const Track *track = scene_track(scene, settings->calls);
     if (track_is_behind(track, scene, scene->end, false) ||
-        (track_is_behind(track, scene, scene->end, true) &&
-         track_is_behind(track, scene, scene->end + settings->within + MILLISECOND, false)))
+        calls_are_undecided(track, scene, settings->within))
         return false;
     if (finding_lacks_data(finding, scene, track, scene->end))
         return true;
