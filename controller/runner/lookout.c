@@ -164,6 +164,20 @@ static void lookout_take_event(Lookout *lookout, const json_t *event)
         lookout_end_call(lookout, call, event);
 }
 
+/* The missed calls may lie anywhere in the time that the message covers. */
+static void lookout_take_gap(Lookout *lookout, const json_t *message)
+{
+    const char *gap = json_string_value(json_object_get(message, "gap"));
+    if (!gap)
+        return;
+    Instant from = lookout->complete;
+    Instant until = MAX(lookout_instant(lookout, json_object_get(message, "complete")), from);
+    lookout_finish_sample(lookout, (Sample){lookout_begin_sample(lookout, from), from, until,
+                                            .outcome = SAMPLE_MISSING, .detail = gap});
+    if (lookout_track(lookout))
+        track_note_gap(lookout_track(lookout), until, gap);
+}
+
 /* Tells the conditions that time has passed, with calls or without. */
 static void lookout_take_report(Lookout *lookout, const json_t *message)
 {
@@ -176,13 +190,9 @@ static void lookout_take_report(Lookout *lookout, const json_t *message)
                                      .outcome = SAMPLE_FAILED,
                                      .detail = "timeout",
                                      .unanswered = true});
-    const char *gap = json_string_value(json_object_get(message, "gap"));
-    lookout_finish_sample(lookout,
-                          (Sample){lookout_begin_sample(lookout, complete), complete, complete,
-                                   .outcome = gap ? SAMPLE_MISSING : SAMPLE_IDLE, .detail = gap});
+    lookout_finish_sample(lookout, (Sample){lookout_begin_sample(lookout, complete), complete,
+                                            complete, .outcome = SAMPLE_IDLE});
     Track *track = lookout_track(lookout);
-    if (track && gap)
-        track_note_gap(track, complete, gap);
     if (track)
         track_note_vitals(track, (Vitals){complete, (uint64_t)message_integer(message, "served"),
                                           (uint64_t)message_integer(message, "other"),
@@ -200,6 +210,7 @@ void lookouts_on_message(Runner *runner, const json_t *message)
             return;
         lookout->complete =
             MAX(lookout->complete, monitor_scene(runner->monitor, 0).baseline_start);
+        lookout_take_gap(lookout, message);
         size_t index = 0;
         const json_t *event = NULL;
         json_array_foreach (json_object_get(message, "events"), index, event)

@@ -41,6 +41,11 @@ bool secrecy_send(Secrecy *secrecy, const struct sighting *sighting)
     if (secrecy->stage == SECRECY_HELLO && !secrecy->legacy && !secrecy->finished &&
         (sighting->records[0].type == RECORD_DATA || sighting->records[1].type == RECORD_DATA))
         secrecy->finished = (Instant)sighting->at;
+
+    /* A client that asks again has had its answer, so the next is no twin of a ticket. */
+    if (asks && secrecy->asked && secrecy->ticket)
+        secrecy->stage = SECRECY_SETTLED;
+    secrecy->asked |= asks && !secrecy->ticket;
     return asks;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     SecrecyStage stage;
     bool legacy;      /* TLS 1.2 or older, whose handshake records say what they are */
     unsigned ticket;  /* the length of the record that may have been the first ticket */
+    bool asked;       /* a request came before that record, which may so be its answer */
     Instant finished; /* when the client's handshake ended */
     Instant greeted;  /* when it began */
 } Secrecy;

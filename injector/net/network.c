@@ -152,7 +152,8 @@ Network *network_get(Injector *injector, GError **error)
 
 void network_rest(Injector *injector)
 {
-    if (injector->network && injector->network->rule_count == 0)
+    if (injector->network && injector->network->rule_count == 0 &&
+        injector->network->watches[WATCH_OWNERS].users == 0)
         network_free(g_steal_pointer(&injector->network));
 }
 
