@@ -1,7 +1,5 @@
 #include "probes/histogram.h"
 
-#include <string.h>
-
 /* Row 0 counts each of the smallest values exactly. Each later row is one power of two, cut into
  * equal columns, so the middle of a column is within 0.4% of every value in it. */
 #define COLUMN_BITS 7
@@ -46,15 +44,6 @@ void histogram_free(Histogram *histogram)
     g_free(histogram);
 }
 
-void histogram_reset(Histogram *histogram)
-{
-    for (int row = 0; row < ROWS; row++)
-        if (histogram->row_counts[row] > 0)
-            memset(histogram->cells[row], 0, sizeof histogram->cells[row]);
-    memset(histogram->row_counts, 0, sizeof histogram->row_counts);
-    histogram->count = 0;
-}
-
 void histogram_add(Histogram *histogram, Duration value)
 {
     Cell cell = cell_of(value);
@@ -82,11 +71,6 @@ void histogram_merge(Histogram *into, const Histogram *from)
         into->row_counts[row] += from->row_counts[row];
     }
     into->count += from->count;
-}
-
-uint64_t histogram_count(const Histogram *histogram)
-{
-    return histogram->count;
 }
 
 Duration histogram_at_rank(const Histogram *histogram, uint64_t rank)

@@ -23,7 +23,7 @@ static void values_draw(Duration *values, guint32 seed)
 static void assert_holds(const Histogram *histogram, Duration *values, size_t count)
 {
     qsort(values, count, sizeof *values, compare);
-    assert_int_equal(histogram_count(histogram), count);
+    assert_int_equal(histogram_at_rank(histogram, count + 1), 0);
     for (size_t i = 0; i < count; i++)
         assert_true(llabs(histogram_at_rank(histogram, i + 1) - values[i]) <= values[i] / 250);
 }
@@ -40,7 +40,7 @@ static void test_merged_halves_give_every_rank(G_GNUC_UNUSED void **state)
     assert_holds(even, values, COUNT);
 }
 
-static void test_removal_and_reset_leave_no_trace(G_GNUC_UNUSED void **state)
+static void test_removal_leaves_no_trace(G_GNUC_UNUSED void **state)
 {
     Duration values[COUNT];
     values_draw(values, 2);
@@ -50,12 +50,6 @@ static void test_removal_and_reset_leave_no_trace(G_GNUC_UNUSED void **state)
     for (int i = 100; i < COUNT; i++)
         histogram_remove(histogram, values[i]);
     assert_holds(histogram, values, 100);
-
-    histogram_reset(histogram);
-    values_draw(values, 3);
-    for (int i = 0; i < COUNT; i++)
-        histogram_add(histogram, values[i]);
-    assert_holds(histogram, values, COUNT);
 }
 
 static void test_extremes(G_GNUC_UNUSED void **state)
@@ -74,7 +68,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_merged_halves_give_every_rank),
-        cmocka_unit_test(test_removal_and_reset_leave_no_trace),
+        cmocka_unit_test(test_removal_leaves_no_trace),
         cmocka_unit_test(test_extremes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
