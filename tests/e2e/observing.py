@@ -67,7 +67,7 @@ class Lookout:
         eventually("a report", lambda: "now" in self.last)
         last = self.last
         now = last["now"] + (time.monotonic() - last["heard"] + 0.025) * 1e6
-        eventually("the reports to catch up", lambda: self.last["complete"] >= now)
+        eventually("the reports to catch up", lambda: bool(self.last["complete"] >= now))
 
     def take(self) -> list[Call]:
         """The calls since the last time, once none is open."""
