@@ -35,10 +35,11 @@ def nginx(box: Sandbox) -> Iterator[str]:
         yield f"http://{far.ipv4}/"
 
 
-def drive(box: Sandbox, url: str, seconds: int, keep_alive: bool = True, **keys: object) -> Command:
+def drive(box: Sandbox, url: str, seconds: int, keep_alive: bool = True, rate: int = RATE,
+          **keys: Any) -> Command:
     """The expectations are there to be measured, and cannot break."""
     expect = ["site.success >= 0%", *(f"site.p{rank} >= 1us" for rank in PERCENTILES)]
-    site = {"http": url, "rate": f"{RATE}/s", "keep_alive": keep_alive}
+    site = {"http": url, "rate": f"{rate}/s", "keep_alive": keep_alive}
     file = box.experiment({"wait": f"{seconds}s", "expect": expect}, probes={"site": site}, **keys)
     return box.squall("run", "--json", file, through=ON_ONE_CORE)
 
@@ -49,12 +50,18 @@ def step_checks(run: Command) -> Any:
     return [check for check in result["checks"] if check["phase"] == "step"]
 
 
-def measure(box: Sandbox, url: str, keep_alive: bool = True, **keys: object) -> dict[str, float]:
-    run = drive(box, url, SECONDS, keep_alive, **keys)
+def core_share(run: Command) -> float:
+    """In percent, over the middle of a run of SECONDS that has just begun."""
     time.sleep(1)
     before = cpu_seconds([run.pid])
     time.sleep(SECONDS - 2)
-    cpu = 100 * (cpu_seconds([run.pid]) - before) / (SECONDS - 2)
+    assert run.running, "the run ended early"
+    return 100 * (cpu_seconds([run.pid]) - before) / (SECONDS - 2)
+
+
+def measure(box: Sandbox, url: str, **keys: Any) -> dict[str, float]:
+    run = drive(box, url, SECONDS, **keys)
+    cpu = core_share(run)
     success, *latencies = step_checks(run)
     return {"rate": success["samples"] * success["value"] / SECONDS, "cpu": cpu} | {
         f"p{rank}": 1000 * check["value"] for rank, check in zip(PERCENTILES, latencies)}
@@ -77,7 +84,8 @@ def column(results: list[dict[str, float]], key: str) -> list[float]:
 def probe_rate(box: Sandbox, rounds: int) -> Iterator[Figure]:
     with nginx(box) as url:
         results = alternate({"kept alive": lambda: measure(box, url),
-                             "new connections": lambda: measure(box, url, False)}, rounds)
+                             "new connections": lambda: measure(box, url, keep_alive=False)},
+                            rounds)
     for name, own in results.items():
         yield Figure(f"Probes on one core, {name}: answered", column(own, "rate"), "/s",
                      at_least=RATE * 0.999)
@@ -114,11 +122,19 @@ def probe_memory(box: Sandbox, _rounds: int) -> Iterator[Figure]:
                  "MiB", at_most=1)
 
 
+def watch(box: Sandbox, url: str, window: str) -> float:
+    """At half the rate, since a window may hold five million samples."""
+    run = drive(box, url, SECONDS, rate=RATE // 2, abort=f"site.p99 > 900ms over {window}")
+    share = core_share(run)
+    run.process.terminate()
+    run.wait()
+    return share
+
+
 def abort_window(box: Sandbox, rounds: int) -> Iterator[Figure]:
+    """The long window is still filling, and ends with four times the samples of the short one."""
     with nginx(box) as url:
-        results = alternate({window: functools.partial(measure, box, url,
-                                                       abort=f"site.p99 > 900ms over {window}")
-                             for window in ("1s", "10m")}, rounds)
-    short, long = (column(results[window], "cpu") for window in ("1s", "10m"))
+        short, long = alternate({window: functools.partial(watch, box, url, window)
+                                 for window in ("1s", "10m")}, rounds).values()
     yield Figure("Probes with an abort rule over 1s: share of a core", short, "%")
     yield Figure("  the same over 10m, against that", ratios(long, short), "x", at_most=1.1)
