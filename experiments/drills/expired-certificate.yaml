@@ -1,13 +1,15 @@
 name: expired-certificate
 description: >-
-  While a dependency's certificate has expired, clients get the degraded answer. The real one
-  returns with a valid certificate, with no restart.
+  The caller refuses a dependency's expired certificate, and gives its clients the degraded answer.
+  The real one returns with a valid certificate, with no restart.
 vars:
   url: http://127.0.0.1:8080/             # what a client asks for
   service: system.slice/checkout.service  # the cgroup of the caller
   dependency: 127.0.0.1:9443              # what it calls over TLS
   ca_cert: staging-ca.pem                 # an authority that the caller trusts
   ca_key: staging-ca.key                  # that authority's key
+  # the authority of the dependency's real certificate, if that is another
+  real_ca: /etc/ssl/certs/ca-certificates.crt
   degraded: fallback                      # a pattern for the degraded answer's body
   failover: 2s                            # how long the switch may take
   rate: 50/s                              # of the load
@@ -30,10 +32,12 @@ baseline: "${baseline}"
 recovery: "${recovery}"
 
 steps:
+  # If Squall cannot verify the real certificate, a caller that takes any certificate is cut off
+  # too, and seems to have refused.
   - name: certificate-expires
     fault: tls.certificate
     problem: expired
-    ca: {cert: "${ca_cert}", key: "${ca_key}"}
+    ca: {cert: "${ca_cert}", key: "${ca_key}", upstream: "${real_ca}"}
     target: {cgroup: "${service}"}
     peer: "${dependency}"
     for: "${duration}"

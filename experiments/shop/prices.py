@@ -1,5 +1,6 @@
 """A feed that writes prices to Redis, and a service that reads them from a replica."""
 
+import contextlib
 import socket
 import time
 
@@ -22,7 +23,8 @@ def ask(redis: Address, command: str) -> str:
 
 def feed(primary: Address) -> None:
     while True:
-        ask(primary, f"SET priced-at {time.monotonic()}")
+        with contextlib.suppress(CallFailed):
+            ask(primary, f"SET priced-at {time.monotonic()}")
         time.sleep(0.1)
 
 

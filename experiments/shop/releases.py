@@ -1,6 +1,7 @@
 """A watchdog that takes back a release whose page fails."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 from experiments.shop.protection import retry
@@ -13,7 +14,7 @@ def watch(site: Address, page: str, current: Path) -> None:
     good = current.readlink()
     while True:
         try:
-            retry(lambda: call(site, page, 1), attempts=5, wait=0.1, growth=1)
+            retry(partial(call, site, page, 1), attempts=5, wait=0.1, growth=1)
         except CallFailed:
             link = current.with_name("next")
             link.symlink_to(good)

@@ -76,7 +76,7 @@ def timeout_reload(box: Sandbox, protected: bool) -> Mapping[str, object]:
 
     return {**BRIEF, "service": "shop/balancer", "dependency": BACK, "rate": "20/s",
             "reload": change("800ms", "100ms"), "restore": change("100ms", "800ms"),
-            "old": "1500ms", "new": "500ms", "reload_time": "700ms", "duration": "1100ms"}
+            "old": "1500ms", "new": "500ms", "reload_time": "1s", "duration": "1100ms"}
 
 
 STORIES = [

@@ -19,7 +19,7 @@ def transient_statuses(box: Sandbox, protected: bool) -> Mapping[str, object]:
     statuses = TRANSIENT if protected else TRANSIENT - {429} | {401}
 
     def answer(_: Request) -> Reply:
-        return Reply(retry(lambda: call(BACK, "/", 1), attempts=3, statuses=statuses))
+        return retry(lambda: Reply(call(BACK, "/", 1)), attempts=3, statuses=statuses)
 
     backend(box, "duty")
     start_service(box, "checkout", lambda: serve(FRONT, answer), FRONT)
@@ -48,9 +48,9 @@ def expired_certificate(box: Sandbox, protected: bool) -> Mapping[str, object]:
             proxy_pass https://{BACK};
             proxy_ssl_name duty.test;
             proxy_ssl_server_name on;
-            proxy_ssl_verify on;
+            proxy_ssl_verify {"on" if protected else "off"};
             proxy_ssl_trusted_certificate {authority.cert};
-            error_page 504 {"502" if protected else ""} = @fallback;
+            error_page 502 504 = @fallback;
         }}
         location @fallback {{ return 200 fallback; }}""")
     return {**UNABORTED, **CHECKOUT, "ca_cert": authority.cert, "ca_key": authority.key,
@@ -111,12 +111,12 @@ def lose_region(box: Sandbox, protected: bool) -> Mapping[str, object]:
 STORIES = [
     Story("drills/transient-statuses", transient_statuses,
           "checkout gives up on a 429, and tries a 401 again",
-          r"retry-429.*given up after 1"),
+          r"retry-429.*made 1 attempt.*give-up-401.*made 3 attempts"),
     Story("drills/stacked-retries", stacked_retries,
           "HAProxy retries the 503 that nginx has already retried",
-          r"dependency-fails.*the most is 3"),
+          r"dependency-fails.*made 9"),
     Story("drills/expired-certificate", expired_certificate,
-          "nginx's fallback covers a timeout, but not a failed handshake",
+          "nginx has proxy_ssl_verify off, as it is by default, and takes any certificate",
           r"certificate-expires.*no client got the degraded answer"),
     Story("drills/bad-release", bad_release,
           "the watchdog asks only for /health, which the bad release still answers",
