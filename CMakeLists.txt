@@ -32,7 +32,7 @@ function(squall_part name)
 endfunction()
 
 squall_part(common PkgConfig::BASE m)
-squall_part(probes common PkgConfig::CURL)
+squall_part(probes common PkgConfig::CURL resolv)
 squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT)
 squall_part(agent injector)
 squall_part(controller probes injector)

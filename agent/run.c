@@ -33,6 +33,7 @@ static void run_clear(void *data)
 {
     AgentRun *run = data;
     g_hash_table_unref(run->holds);
+    g_clear_pointer(&run->locators, g_hash_table_unref);
     g_ptr_array_unref(run->policies);
     event_free(run->tick);
     event_free(run->silence);

@@ -9,10 +9,13 @@
 #include "controller/local/uplink.h"
 #include "controller/runner/runner.h"
 
+/* How soon a probe follows its target into another namespace. */
+#define LOCATE_INTERVAL (100 * MILLISECOND)
+
 typedef struct {
     const Experiment *experiment;
     Loop *loop;
-    Event *timer;
+    Event *timer, *locating;
     GPtrArray *signals; /* Event */
     GPtrArray *sources; /* ProbeSource */
     Uplink *link;
@@ -83,8 +86,28 @@ static void run_on_lost(void *context, const GError *error)
     runner_on_lost(((Run *)context)->runner, error);
 }
 
+static void run_on_locating(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED,
+                            void *data)
+{
+    Run *run = data;
+    PTR_ARRAY_FOREACH (const ProbeSource, source, run->sources) {
+        if (!probe_is_inside(source->named->spec))
+            continue;
+        runner_locate(run->runner, source->named->index);
+        timer_set(run->locating, clock_now() + LOCATE_INTERVAL);
+    }
+}
+
+static void run_probe_located(void *context, unsigned probe, const Whereabouts *whereabouts)
+{
+    PTR_ARRAY_FOREACH (const ProbeSource, source, ((Run *)context)->sources)
+        if (source->named->index == probe)
+            probe_located(source->probe, whereabouts);
+}
+
 static void run_probes_start(void *context, Instant first)
 {
+    timer_set(((Run *)context)->locating, first);
     PTR_ARRAY_FOREACH (ProbeSource, source, ((Run *)context)->sources)
         probe_start(source->probe, first + source->named->phase);
 }
@@ -93,6 +116,8 @@ static void source_on_start(void *context, uint64_t serial, Instant planned)
 {
     const ProbeSource *source = context;
     runner_on_request(source->run->runner, source->named->index, serial, planned);
+    if (source->named->spec->kind->target)
+        runner_locate(source->run->runner, source->named->index);
 }
 
 static void source_on_sample(void *context, const Sample *sample)
@@ -203,11 +228,12 @@ static bool run_hold_commands(Run *run, const GPtrArray *steps, const char *id, 
     return true;
 }
 
-static bool run_open_probes(Run *run, GError **error)
+/* A dry run opens only those that show by it whether their program is there. */
+static bool run_open_probes(Run *run, bool dry_run, GError **error)
 {
     static const ProbeHandlers handlers = {source_on_start, source_on_sample};
     PTR_ARRAY_FOREACH (const NamedProbe, named, run->experiment->probes) {
-        if (probe_is_passive(named->spec))
+        if (probe_is_passive(named->spec) || (dry_run && !named->spec->kind->offline))
             continue;
         ProbeSource *source = g_new(ProbeSource, 1);
         *source =
@@ -231,7 +257,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
     if (!options->dry_run)
         enclosures_sweep(NULL, NULL);
     if (!run_hold_commands(run, experiment->steps, id, error) ||
-        (!options->dry_run && !run_open_probes(run, error)))
+        !run_open_probes(run, options->dry_run, error))
         return NULL;
     const World world = {
         .context = run,
@@ -241,6 +267,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         .agent_send = run_agent_send,
         .agent_disconnect = run_agent_disconnect,
         .probes_start = run_probes_start,
+        .probe_located = run_probe_located,
         .command_find = run_command_find,
         .command_start = run_command_start,
         .command_stop = run_command_stop,
@@ -279,6 +306,7 @@ static void run_clear(Run *run, Result *result)
     g_hash_table_unref(run->cgroups);
     g_ptr_array_unref(run->signals);
     event_free(run->timer);
+    event_free(run->locating);
 }
 
 Result *experiment_run(const Experiment *experiment, const RunOptions *options)
@@ -289,6 +317,7 @@ Result *experiment_run(const Experiment *experiment, const RunOptions *options)
         .experiment = experiment,
         .loop = loop,
         .timer = evtimer_new(loop, run_on_timer, &run),
+        .locating = evtimer_new(loop, run_on_locating, &run),
         .signals = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
         .sources = g_ptr_array_new_with_free_func(source_free),
         .link = uplink_new(loop, options->policy, &handlers, &run),

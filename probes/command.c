@@ -271,6 +271,7 @@ const ProbeKind probe_command = {
     .settings_size = sizeof(Settings),
     .measures = MEASURES_REQUESTS | MEASURES_VALUE,
     .rate = 1,
+    .offline = true,
     .validate = command_validate,
     .methods = &command_methods,
 };

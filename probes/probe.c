@@ -96,9 +96,9 @@ void request_finish(Request *request, SampleOutcome outcome, const char *detail)
     sample.outcome = outcome;
     sample.detail = detail;
     if (outcome != SAMPLE_MISSING && sample.end - sample.start >= probe->spec->timeout) {
-        bool starved = request_was_starved(request);
-        sample.outcome = starved ? SAMPLE_MISSING : SAMPLE_FAILED;
-        sample.detail = starved ? BEHIND : "timeout";
+        const char *excuse = request_was_starved(request) ? BEHIND : probe->spec->kind->silence;
+        sample.outcome = excuse ? SAMPLE_MISSING : SAMPLE_FAILED;
+        sample.detail = excuse ? excuse : "timeout";
     }
     sample.unanswered = sample.outcome == SAMPLE_FAILED && !request->replied;
     g_queue_unlink(&probe->outstanding, &request->link);
@@ -188,6 +188,14 @@ void probe_start(Probe *probe, Instant first)
     probe_arm(probe);
 }
 
+void probe_located(Probe *probe, const Whereabouts *whereabouts)
+{
+    if (probe_is_inside(probe->spec))
+        sockets_move(&probe->sockets, whereabouts);
+    else
+        probe->spec->kind->located(probe->state, whereabouts);
+}
+
 void probe_free(Probe *probe)
 {
     if (!probe)
@@ -198,6 +206,7 @@ void probe_free(Probe *probe)
         methods->cancel(probe->state, request->work);
     }
     methods->close(probe->state);
+    sockets_clear(&probe->sockets);
     event_free(probe->timer);
     g_free(probe);
 }

@@ -1,8 +1,10 @@
 /* KPI probes: sources of samples, on a fixed schedule. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "common/loop.h"
-#include "common/params.h"
+#include "common/target.h"
 
 typedef struct ProbeMethods ProbeMethods;
 
@@ -11,6 +13,14 @@ typedef enum {
     MEASURES_REQUESTS = 1 << 0, /* success, errors, failures, count, rate, inflight and latency */
     MEASURES_VALUE = 1 << 1,    /* value */
 } ProbeMeasures;
+
+/* What an agent has said of a probe's target. The text is borrowed. */
+typedef struct {
+    int64_t processes;      /* how many are live, or -1 if that could not be told */
+    const char *netns_path; /* of its one network namespace, or NULL */
+    ino_t netns_inode;
+    const char *absent; /* without a path, why */
+} Whereabouts;
 
 /* A kind's one descriptor. */
 typedef struct {
@@ -32,6 +42,15 @@ typedef struct {
 
     /* Optional: frees what `validate` made. */
     void (*clear)(void *settings);
+
+    bool offline; /* it makes no sockets, and so takes no `inside` */
+
+    /* Optional: its timeouts are not the service's doing, but missing samples with this detail. */
+    const char *silence;
+
+    /* Optional, together: the target that each request is about, and what takes the answers. */
+    json_t *(*target)(const Node *map);
+    void (*located)(void *state, const Whereabouts *whereabouts);
 
     const ProbeMethods *methods; /* NULL for `calls`, which an agent carries out */
 } ProbeKind;
@@ -55,7 +74,16 @@ typedef struct {
     void *settings;
     unsigned measures;
     GArray *marks; /* ReplyMark, or NULL. A reply that matches number n has bit n in its sample */
+    Target inside;
+    char *netns;
+    json_t *target; /* what an agent must locate, or NULL: either of those two, or the kind's */
 } ProbeSpec;
+
+/* It makes its sockets in the network namespace of its `target`. */
+static inline bool probe_is_inside(const ProbeSpec *spec)
+{
+    return spec->target && !spec->kind->target;
+}
 
 /* It sends nothing. Its `rate` only sizes windows. */
 static inline bool probe_is_passive(const ProbeSpec *spec)
@@ -69,7 +97,7 @@ json_t *probe_calls_scope(const ProbeSpec *spec);
 /* Returns the mark's bit, or 0 if there are too many. */
 uint32_t probe_spec_add_mark(ProbeSpec *spec, GRegex *body, GRegex *header);
 
-/* The keys that every kind has: `rate` and `timeout`. */
+/* The keys that kinds share: `rate`, `timeout`, `inside` and `netns`. */
 extern const Param probe_spec_params[];
 
 /* Loads a map that has the key of exactly one kind. Initialises no library and opens nothing. */
@@ -118,6 +146,10 @@ Probe *probe_new(Loop *loop, const ProbeSpec *spec, const ProbeHandlers *handler
 
 /* Request n is planned for `first` + n / rate, whatever is outstanding. Nothing blocks the loop. */
 void probe_start(Probe *probe, Instant first);
+
+/* For a probe with a `target`: what an agent has just said of it. One that runs inside needs this
+ * before it starts and then often; another needs it after each on_start. */
+void probe_located(Probe *probe, const Whereabouts *whereabouts);
 
 /* Drops outstanding requests, and calls no handler. */
 void probe_free(Probe *probe);

@@ -3,7 +3,8 @@
 #include "probes/methods.h"
 
 const ProbeKind *const probe_kinds[] = {
-    &probe_http, &probe_prometheus, &probe_metrics, &probe_tcp, &probe_command, &probe_calls, NULL,
+    &probe_http,    &probe_prometheus, &probe_metrics, &probe_tcp, &probe_dns,
+    &probe_command, &probe_process,    &probe_calls,   NULL,
 };
 
 const Param probe_spec_params[] = {
@@ -12,6 +13,9 @@ const Param probe_spec_params[] = {
     {"timeout", &param_duration, offsetof(ProbeSpec, timeout),
      "when a request fails, counted from its planned start", .flags = PARAM_POSITIVE,
      .fallback = "1s", .maximum = 5 * MINUTE},
+    {"inside", &param_target, offsetof(ProbeSpec, inside),
+     .help = "the target in whose network namespace the probe makes its sockets"},
+    {"netns", &param_text, offsetof(ProbeSpec, netns), .help = "short for inside: {netns: NAME}"},
     {0},
 };
 
@@ -56,6 +60,28 @@ static const ProbeKind *kind_select(const Node *map, GError **error)
     return NULL;
 }
 
+static bool spec_load_target(ProbeSpec *spec, const Node *map, GError **error)
+{
+    const Node *inside = node_get(map, "inside");
+    const Node *netns = node_get(map, "netns");
+    const Node *either = inside ? inside : netns;
+    if (inside && netns)
+        return node_fail(error, netns, "'netns' is short for 'inside'; give only one of them");
+    if (either && (spec->kind->offline || probe_is_passive(spec)))
+        return node_fail(error, either, "'%s' makes no connections, so it has no '%s'",
+                         spec->kind->name, either->key->text);
+    if (either && node_get(map, "keep_alive"))
+        return node_fail(error, node_get(map, "keep_alive"),
+                         "a probe inside a target has no 'keep_alive': an open connection would "
+                         "keep the namespace after the target has left it");
+    if (either)
+        spec->target =
+            inside ? node_to_json(inside) : json_pack("{so}", "netns", node_to_json(netns));
+    else if (spec->kind->target)
+        spec->target = spec->kind->target(map);
+    return true;
+}
+
 ProbeSpec *probe_spec_load(const Node *map, GError **error)
 {
     const ProbeKind *kind = kind_select(map, error);
@@ -66,7 +92,8 @@ ProbeSpec *probe_spec_load(const Node *map, GError **error)
     spec->kind = kind;
     spec->settings = g_malloc0(kind->settings_size);
     const Binding bindings[] = {{kind->params, spec->settings}, {probe_spec_params, spec}};
-    if (!params_load_all(map, bindings, G_N_ELEMENTS(bindings), error))
+    if (!params_load_all(map, bindings, G_N_ELEMENTS(bindings), error) ||
+        !spec_load_target(spec, map, error))
         return NULL;
     if (kind->rate && !node_get(map, "rate"))
         spec->rate = kind->rate;
@@ -91,6 +118,8 @@ void probe_spec_free(ProbeSpec *spec)
         spec->kind->clear(spec->settings);
     g_clear_pointer(&spec->marks, g_array_unref);
     params_clear(spec->kind->params, spec->settings);
+    params_clear(probe_spec_params, spec);
+    json_decref(spec->target);
     g_free(spec->settings);
     g_free(spec);
 }

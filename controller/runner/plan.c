@@ -137,6 +137,7 @@ void plan_start(Runner *runner)
     session_connect(runner->session);
     plan_open(runner);
     lookouts_post(runner);
+    locators_post(runner);
     PTR_ARRAY_FOREACH (Task, task, runner->tasks)
         if (task->step->fault && !task->step->lasts_longest)
             plan_request(task);

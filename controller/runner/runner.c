@@ -55,6 +55,7 @@ Result *runner_finish(Runner *runner)
     g_ptr_array_unref(runner->rollback.tasks);
     g_ptr_array_unref(runner->tasks);
     g_ptr_array_unref(runner->lookouts);
+    g_clear_pointer(&runner->locators, g_ptr_array_unref);
     g_ptr_array_unref(runner->policies);
     g_array_unref(runner->figures);
     g_free(runner);

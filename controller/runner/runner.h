@@ -41,5 +41,8 @@ void runner_on_lost(Runner *runner, const GError *error);
 void runner_on_request(Runner *runner, unsigned probe, uint64_t serial, Instant planned);
 void runner_on_sample(Runner *runner, unsigned probe, const Sample *sample);
 
+/* Asks the agent about that probe's target, unless it is being asked. Leads to probe_located. */
+void runner_locate(Runner *runner, unsigned probe);
+
 /* `status` is as from waitpid. */
 void runner_on_exit(Runner *runner, unsigned task, int status);

@@ -62,6 +62,7 @@ struct Runner {
     Monitor *monitor;    /* NULL until the plan stands */
     GPtrArray *tasks;    /* every Task, by number */
     GPtrArray *lookouts; /* Lookout */
+    GPtrArray *locators; /* NULL until the agent is asked to plan */
     Sequence steps, rollback;
 
     Instant started, now;
@@ -160,6 +161,11 @@ typedef struct Lookout Lookout;
 void lookouts_post(Runner *runner);
 void lookout_free(Lookout *lookout);
 void lookouts_on_message(Runner *runner, const json_t *message);
+
+/* locating.c */
+
+/* Asks the agent about each probe's target, as part of the plan. */
+void locators_post(Runner *runner);
 
 /* command_task.c */
 

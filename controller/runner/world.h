@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/error.h"
+#include "probes/probe.h"
 
 typedef struct {
     unsigned task; /* names it to runner_on_exit */
@@ -30,6 +31,9 @@ typedef struct {
     void (*agent_disconnect)(void *context);
 
     void (*probes_start)(void *context, Instant first);
+
+    /* What the agent has said of the target of the probe of that index. */
+    void (*probe_located)(void *context, unsigned probe, const Whereabouts *whereabouts);
 
     /* Fails with ERROR_REFUSED if there is no such program. */
     bool (*command_find)(void *context, const char *program, GError **error);
