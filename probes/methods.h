@@ -49,6 +49,7 @@ extern const ProbeKind probe_prometheus;
 extern const ProbeKind probe_metrics;
 extern const ProbeKind probe_tcp;
 extern const ProbeKind probe_dns;
+extern const ProbeKind probe_grpc;
 extern const ProbeKind probe_command;
 extern const ProbeKind probe_process;
 extern const ProbeKind probe_calls;

@@ -3,8 +3,8 @@
 #include "probes/methods.h"
 
 const ProbeKind *const probe_kinds[] = {
-    &probe_http,    &probe_prometheus, &probe_metrics, &probe_tcp, &probe_dns,
-    &probe_command, &probe_process,    &probe_calls,   NULL,
+    &probe_http, &probe_prometheus, &probe_metrics, &probe_tcp,   &probe_dns,
+    &probe_grpc, &probe_command,    &probe_process, &probe_calls, NULL,
 };
 
 const Param probe_spec_params[] = {

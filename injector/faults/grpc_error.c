@@ -1,3 +1,4 @@
+#include "common/grpc.h"
 #include "common/http.h"
 #include "injector/faults/faults.h"
 #include "injector/intercept/kind.h"
@@ -9,44 +10,9 @@ typedef struct {
     HttpReply reply;
 } Settings;
 
-static const char *const codes[] = {"CANCELLED",
-                                    "UNKNOWN",
-                                    "INVALID_ARGUMENT",
-                                    "DEADLINE_EXCEEDED",
-                                    "NOT_FOUND",
-                                    "ALREADY_EXISTS",
-                                    "PERMISSION_DENIED",
-                                    "RESOURCE_EXHAUSTED",
-                                    "FAILED_PRECONDITION",
-                                    "ABORTED",
-                                    "OUT_OF_RANGE",
-                                    "UNIMPLEMENTED",
-                                    "INTERNAL",
-                                    "UNAVAILABLE",
-                                    "DATA_LOSS",
-                                    "UNAUTHENTICATED",
-                                    NULL};
-
-static bool code_parse(const Param *param, const Node *node, void *value, GError **error)
-{
-    guint64 number = 0;
-    if (node->kind != NODE_SCALAR ||
-        !g_ascii_string_to_unsigned(node->text, 10, 1, G_N_ELEMENTS(codes) - 1, &number, NULL))
-        return param_choice.parse(param, node, value, error);
-    *(int *)value = (int)number - 1;
-    return true;
-}
-
-static char *code_format(const Param *param, const void *value)
-{
-    return param_choice.format(param, value);
-}
-
-static const ParamType param_code = {"CODE", sizeof(int), code_parse, code_format, NULL};
-
 static const Param params[] = {
-    {"code", &param_code, offsetof(Settings, code), "the status code, by name or number",
-     .fallback = "UNAVAILABLE", .choices = codes},
+    {"code", &param_grpc_code, offsetof(Settings, code), "the status code, by name or number",
+     .fallback = "UNAVAILABLE", .choices = grpc_code_names + 1},
     {"message", &param_body, offsetof(Settings, message), "the status message",
      .fallback = "injected by Squall"},
     PARAM_INCLUDE(grpc_fault_params),

@@ -1,23 +1,12 @@
 #include "probes/http/client.h"
 
-#include <sys/resource.h>
-#include <sys/socket.h>
-
 #include "probes/http/multi.h"
-
-/* libcurl gives each name look-up a thread that cannot be cancelled, and a pair of sockets. */
-#define MAX_LOOKUPS 256
-#define DESCRIPTORS_PER_LOOKUP 3
-
-/* Left for the rest of the process, which must still be able to start a rollback. */
-#define SPARE_DESCRIPTORS 64
 
 typedef struct {
     ReplyReader reader;
     Message *message;
     Multi *multi;
     GHashTable *lookups; /* the set of transfers that are waiting for an address */
-    rlim_t descriptor_limit;
     bool keep_alive;
 } Client;
 
@@ -28,7 +17,8 @@ typedef struct {
     struct curl_slist *headers;
     Reply reply;
     unsigned sockets;
-    bool sent, retried, starved;
+    const char *obstacle; /* what kept Squall from making the last socket */
+    bool sent, retried;
 } Transfer;
 
 static void transfer_free(Transfer *transfer)
@@ -70,19 +60,12 @@ static curl_socket_t transfer_open_socket(void *data, G_GNUC_UNUSED curlsocktype
     if (!transfer->request)
         return CURL_SOCKET_BAD;
 
-    auto_fd fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    if (fd < 0 && errno == EAFNOSUPPORT)
-        return CURL_SOCKET_BAD;
-    transfer->starved =
-        fd < 0 || (rlim_t)fd + SPARE_DESCRIPTORS > transfer->client->descriptor_limit;
-    if (transfer->starved)
-        return CURL_SOCKET_BAD;
-
-    /* Closing with a reset leaves no TIME_WAIT, which would use up the ports at 470 a second. */
-    const struct linger reset = {.l_onoff = 1};
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    transfer->sockets++;
-    return g_steal_fd(&fd);
+    const char *obstacle = NULL;
+    int fd = request_socket(transfer->request, address->family, address->socktype, &obstacle);
+    if (fd >= 0 || obstacle)
+        transfer->obstacle = obstacle;
+    transfer->sockets += fd >= 0;
+    return fd;
 }
 
 static size_t transfer_on_body(char *bytes, G_GNUC_UNUSED size_t one, size_t count, void *data)
@@ -153,11 +136,8 @@ static SampleOutcome transfer_judge_failure(const Transfer *transfer, CURLcode c
     curl_easy_getinfo(transfer->handle, CURLINFO_OS_ERRNO, &number);
     /* With several addresses, EADDRNOTAVAIL may only mean that this host has no IPv6. */
     bool portless = number == EADDRNOTAVAIL && transfer->sockets == 1;
-    if (code == CURLE_COULDNT_CONNECT && (transfer->starved || portless)) {
-        *detail = g_strdup(transfer->starved ? "Squall ran out of descriptors"
-                                             : "Squall has no local address or port for it");
-        return SAMPLE_MISSING;
-    }
+    if (code == CURLE_COULDNT_CONNECT && (transfer->obstacle || portless))
+        return judged(SAMPLE_MISSING, detail, "%s", transfer->obstacle ?: OBSTACLE_PORTS);
     *detail =
         g_strdup(transfer->retried ? "connection closed" : failure_describe(code, (int)number));
     if (g_ascii_islower((*detail)[1]))
@@ -208,14 +188,16 @@ static void handle_set_callbacks(CURL *handle, Transfer *transfer)
 void *client_begin(void *state, Request *request, const char **obstacle)
 {
     Client *client = state;
-    if (g_hash_table_size(client->lookups) >= MAX_LOOKUPS) {
-        *obstacle = "too many name look-ups are unanswered";
+    if (g_hash_table_size(client->lookups) >= PROBE_MAX_LOOKUPS) {
+        *obstacle = OBSTACLE_LOOKUPS;
         return NULL;
     }
     Transfer *transfer = g_new0(Transfer, 1);
     *transfer = (Transfer){client, request, curl_easy_init(), .reply.body = g_string_new(NULL)};
     handle_set_connection(transfer->handle, client);
     transfer->headers = message_apply(client->message, transfer->handle);
+    if (client->reader.prepare)
+        client->reader.prepare(client->reader.context, transfer->handle, transfer->headers);
     handle_set_callbacks(transfer->handle, transfer);
     if (multi_add(client->multi, transfer->handle))
         return transfer;
@@ -234,19 +216,7 @@ void client_cancel(void *state, void *work)
         transfer_free(transfer);
 }
 
-/* Raises the soft limit by what this probe may need, and returns it. */
-static rlim_t descriptors_reserve(const ProbeSpec *spec)
-{
-    double requests = MIN(spec->rate * (double)spec->timeout / SECOND + 1, PROBE_MAX_OUTSTANDING);
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    rlim_t wanted =
-        limit.rlim_cur + (rlim_t)requests + (rlim_t)MAX_LOOKUPS * DESCRIPTORS_PER_LOOKUP;
-    const struct rlimit raised = {MIN(wanted, limit.rlim_max), limit.rlim_max};
-    return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
-}
-
-void *client_open(Loop *loop, const ProbeSpec *spec, const MessageSettings *settings,
+void *client_open(Loop *loop, G_GNUC_UNUSED const ProbeSpec *spec, const MessageSettings *settings,
                   const ReplyReader *reader, GError **error)
 {
     g_autoptr(Message) message = message_new(settings, error);
@@ -260,7 +230,6 @@ void *client_open(Loop *loop, const ProbeSpec *spec, const MessageSettings *sett
                        .message = g_steal_pointer(&message),
                        .multi = multi,
                        .lookups = g_hash_table_new(NULL, NULL),
-                       .descriptor_limit = descriptors_reserve(spec),
                        .keep_alive = settings->keep_alive};
     return client;
 }

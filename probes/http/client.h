@@ -25,6 +25,10 @@ typedef struct {
      * body is not awaited beyond the limit. */
     bool is_source;
 
+    /* Optional: adds to a request that is set up. `headers` is not empty, and may be appended to.
+     */
+    void (*prepare)(void *context, CURL *handle, struct curl_slist *headers);
+
     /* Optional: each line as it came, the status line too. */
     void (*on_header)(void *context, Reply *reply, const char *line, size_t length);
 
