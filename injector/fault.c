@@ -192,9 +192,9 @@ json_t *fault_counters(Fault *fault)
     FaultCounters counters = {.details = json_object(), .notes = json_array()};
     if (stage == STAGE_PREPARED)
         fault_methods(fault)->count(fault, &counters);
-    return json_pack("{sI sI so so}", "matched", (json_int_t)counters.matched, "affected",
+    return json_pack("{sI sI so so ss*}", "matched", (json_int_t)counters.matched, "affected",
                      (json_int_t)counters.affected, "details", counters.details, "notes",
-                     counters.notes);
+                     counters.notes, "doubt", counters.doubt);
 }
 
 bool fault_revert(Fault *fault, GError **error)

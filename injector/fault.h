@@ -32,6 +32,8 @@ typedef struct {
     uint64_t matched, affected;
     json_t *details; /* an object, for the kind's own figures */
     json_t *notes;   /* an array of sentences: what was spared or lost, why nothing was struck */
+    const char
+        *doubt; /* static: why it did something other than was asked, so that no pass holds */
 } FaultCounters;
 
 void counters_detail(FaultCounters *counters, const char *name, uint64_t number);

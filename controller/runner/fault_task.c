@@ -159,6 +159,9 @@ static bool fault_has_no_chance(const FaultSpec *spec)
 void fault_task_conclude(Task *task)
 {
     const StepResult *result = task_result(task);
+    const char *doubt = message_text(result->counters, "doubt");
+    if (*doubt)
+        runner_find(task->runner, VERDICT_INCONCLUSIVE, "%s: %s", result->name, doubt);
     if (result->affected > 0 || (result->matched > 0 && fault_has_no_chance(fault_task_spec(task))))
         return;
     g_autoptr(GString) notes = g_string_new(NULL);

@@ -152,6 +152,10 @@ void tamper_count(Tamper *tamper, uint64_t passed, uint64_t spared, FaultCounter
     if (tamper->tallies[TALLY_UNOPENED])
         counters_note(counters, "%" PRIu64 " TLS connections were not opened: %s",
                       tamper->tallies[TALLY_UNOPENED], tamper->tls_trouble);
+    if (tamper->tallies[TALLY_SHUT_OUT])
+        counters->doubt =
+            "a client accepted the bad certificate, and it was Squall that closed the "
+            "connection, as it could not verify the server";
     if (tamper->settled)
         json_object_set_new(counters->details, "last_attempts", tamper_list_attempts(tamper));
     counters_detail(counters, "spared", spared);

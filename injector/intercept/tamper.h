@@ -22,6 +22,7 @@ typedef enum {
     TALLY_FOREIGN,   /* connections that passed, being of another protocol */
     TALLY_ENCRYPTED, /* or for want of a CA */
     TALLY_UNOPENED,  /* or because of `tls_trouble` */
+    TALLY_SHUT_OUT,  /* of those: closed, though the client took the bad certificate */
     TALLY_TOO_LARGE, /* to be duplicated */
     TALLIES,
 } Tally;

@@ -10,7 +10,7 @@ from tests.e2e.scenes import fault
 from tests.harness.certificates import EC, Authority
 from tests.harness.services import start_nginx
 from tests.harness.testing import cases
-from tests.harness.timing import eventually, scaled
+from tests.harness.timing import eventually, scaled, span
 
 HOST_ONLY = True
 HOST = "10.77.1.2"
@@ -207,6 +207,11 @@ def test_each_certificate_has_one_problem(box):
     assert site.shake("strange.shop.test") == CODES["expired"]
     assert site.curl("/", "-k", name="strange.shop.test").startswith("000")
     assert "issuer" in notes(run.stop()[0])
+
+    # That client must not be taken for one that refused the certificate.
+    command = box.run(site.fault("tls.certificate", problem="expired") | {"for": span(1)})
+    eventually("the fault", lambda: site.curl("/", "-k", name="strange.shop.test")[:3] == "000")
+    assert "Squall that closed" in command.verdict("inconclusive")["reason"]
 
 
 def show(name):

@@ -257,8 +257,10 @@ static void tls_advance(Connection *connection)
     if (handshake->progress != GREETING_CLIENT)
         return;
     bool accepted = SSL_is_init_finished(cipher_ssl(client->cipher));
-    if (accepted && handshake->doubt)
+    if (accepted && handshake->doubt) {
         handshake_note(handshake, handshake->doubt);
+        tamper_tally(handshake->opener, TALLY_SHUT_OUT);
+    }
     if (accepted && !handshake->doubt)
         connection_become(connection, &sniffing_dialect);
     else if (accepted || client->ended)
