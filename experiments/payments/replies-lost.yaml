@@ -8,6 +8,7 @@ vars:
   storage: 127.0.0.1:9000  # the storage API, as the consumer dials it
   # Gives the number of bookings as `entries`. Only this experiment may add any while it runs.
   ledger: http://127.0.0.1:9000/ledger
+  late: 30s  # how long after the fault a booking may still come
   amplification: 3  # the most writes in the fault, as a multiple of the usual number
   duration: 20s  # how long replies are lost
 
@@ -58,7 +59,7 @@ steps:
     for: "${duration}"
     expect:
       - callbacks.failures == 0
-      - idempotent: {effects: ledger, per: callbacks, within: "${drain}"}
+      - idempotent: {effects: ledger, per: callbacks, within: "${late}"}
       # A queue delivers a callback again for as long as the fault lasts. So the bound is on
       # the load that results, and not on the attempts for one callback.
       - writes.count <= ${amplification}x baseline

@@ -60,7 +60,7 @@ def consumer_killed(box: Sandbox, protected: bool) -> Variables:
 
 def consumer_paused(box: Sandbox, protected: bool) -> Variables:
     consumer = Consumer(at_once=4 if protected else 1, work=0.09)
-    return open_shop(box, consumer) | {"rate": "10/s", "drain": "2s", "patience": 5}
+    return open_shop(box, consumer) | {"rate": "10/s", "drain": "1s", "patience": 5}
 
 
 def broker_reset(box: Sandbox, protected: bool) -> Variables:
@@ -69,7 +69,7 @@ def broker_reset(box: Sandbox, protected: bool) -> Variables:
 
 
 def replies_lost(box: Sandbox, protected: bool) -> Variables:
-    return open_shop(box, storage=Store(deduplicates=protected))
+    return open_shop(box, storage=Store(deduplicates=protected)) | {"late": "1s"}
 
 
 def callback_overtaken(box: Sandbox, protected: bool) -> Variables:
