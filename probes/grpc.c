@@ -169,7 +169,7 @@ static void *grpc_open(Loop *loop, const ProbeSpec *spec, GError **error)
                                 .on_header = grpc_on_header,
                                 .judge = grpc_judge,
                                 .free = grpc_free};
-    return client_open(loop, spec, &settings->message, &reader, error);
+    return client_open(loop, &settings->message, &reader, error);
 }
 
 static const ProbeMethods grpc_methods = {grpc_open, client_begin, client_cancel, client_close};

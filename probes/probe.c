@@ -99,6 +99,7 @@ void request_finish(Request *request, SampleOutcome outcome, const char *detail)
         const char *excuse = request_was_starved(request) ? BEHIND : probe->spec->kind->silence;
         sample.outcome = excuse ? SAMPLE_MISSING : SAMPLE_FAILED;
         sample.detail = excuse ? excuse : "timeout";
+        sample.value = NAN;
     }
     sample.unanswered = sample.outcome == SAMPLE_FAILED && !request->replied;
     g_queue_unlink(&probe->outstanding, &request->link);

@@ -127,7 +127,7 @@ static void *prometheus_open(Loop *loop, const ProbeSpec *spec, GError **error)
                                 .is_source = true,
                                 .judge = prometheus_judge,
                                 .free = g_free};
-    return client_open(loop, spec, &settings->message, &reader, error);
+    return client_open(loop, &settings->message, &reader, error);
 }
 
 static const ProbeMethods methods = {prometheus_open, client_begin, client_cancel, client_close};

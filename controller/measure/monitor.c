@@ -252,7 +252,7 @@ static void feed_add(Feed *feed, uint64_t serial, const Observation *observation
     feed->totals.count +=
         observation->outcome == SAMPLE_OK || observation->outcome == SAMPLE_FAILED;
     feed->totals.failures += observation->outcome == SAMPLE_FAILED;
-    feed->totals.value = observation->outcome == SAMPLE_OK ? observation->value : NAN;
+    feed->totals.value = observation->outcome == SAMPLE_MISSING ? NAN : observation->value;
 }
 
 void monitor_begin_unjudged(Monitor *monitor, unsigned probe, uint64_t serial, Instant start)

@@ -94,7 +94,8 @@ void window_add(Window *window, const Observation *observation, Instant at)
     bool failed = observation->outcome == SAMPLE_FAILED;
     if (observation->outcome == SAMPLE_IDLE && window->condition->metric != METRIC_INFLIGHT)
         return;
-    if (observation->outcome == SAMPLE_MISSING || (of_value && failed)) {
+    if (observation->outcome == SAMPLE_MISSING ||
+        (of_value && failed && isnan(observation->value))) {
         window_add_gap(window, observation, observation->detail);
         return;
     }

@@ -216,8 +216,8 @@ void client_cancel(void *state, void *work)
         transfer_free(transfer);
 }
 
-void *client_open(Loop *loop, G_GNUC_UNUSED const ProbeSpec *spec, const MessageSettings *settings,
-                  const ReplyReader *reader, GError **error)
+void *client_open(Loop *loop, const MessageSettings *settings, const ReplyReader *reader,
+                  GError **error)
 {
     g_autoptr(Message) message = message_new(settings, error);
     Multi *multi = message ? multi_new(loop, transfer_on_done, error) : NULL;

@@ -43,8 +43,8 @@ typedef struct {
 
 /* Returns the state for the three below. Borrows `settings`, and owns the reader's context, also
  * on failure. */
-void *client_open(Loop *loop, const ProbeSpec *spec, const MessageSettings *settings,
-                  const ReplyReader *reader, GError **error);
+void *client_open(Loop *loop, const MessageSettings *settings, const ReplyReader *reader,
+                  GError **error);
 
 void *client_begin(void *state, Request *request, const char **obstacle);
 void client_cancel(void *state, void *work);

@@ -129,7 +129,7 @@ static void *http_open(Loop *loop, const ProbeSpec *spec, GError **error)
                           .free = http_free};
     if (settings_need_json(http->settings))
         reader.body_limit = (size_t)JSON_LIMIT_MIB << 20;
-    return client_open(loop, spec, &http->settings->message, &reader, error);
+    return client_open(loop, &http->settings->message, &reader, error);
 }
 
 static bool http_gives_value(const void *settings)

@@ -99,7 +99,7 @@ static void *metrics_open(Loop *loop, const ProbeSpec *spec, GError **error)
                                 .is_source = true,
                                 .judge = metrics_judge,
                                 .free = metrics_free};
-    return client_open(loop, spec, &settings->message, &reader, error);
+    return client_open(loop, &settings->message, &reader, error);
 }
 
 static const ProbeMethods methods = {metrics_open, client_begin, client_cancel, client_close};
