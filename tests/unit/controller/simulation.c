@@ -213,11 +213,18 @@ Outcome simulate(const Scenario *scenario)
     outcome->experiment = experiment_require(yaml, &(LoadOptions){.command = scenario->command});
     outcome->trace = g_array_new(false, false, sizeof(Trace));
     outcome->events = g_string_new(NULL);
-    const World world = {&simulation,          world_now,
-                         world_wake_at,        simulated_agent_connect,
-                         simulated_agent_send, simulated_agent_disconnect,
-                         world_probes_start,   world_command_find,
-                         world_command_start,  world_command_stop};
+    const World world = {
+        .context = &simulation,
+        .now = world_now,
+        .wake_at = world_wake_at,
+        .agent_connect = simulated_agent_connect,
+        .agent_send = simulated_agent_send,
+        .agent_disconnect = simulated_agent_disconnect,
+        .probes_start = world_probes_start,
+        .command_find = world_command_find,
+        .command_start = world_command_start,
+        .command_stop = world_command_stop,
+    };
     const RunOptions options = {
         .dry_run = scenario->dry_run,
         .yes = scenario->yes,

@@ -8,7 +8,7 @@
 #include "tests/unit/controller/support.h"
 
 static const ProbeSpec spec = {.rate = 10, .timeout = SECOND};
-static const NamedProbe probe = {"gauge", 0, (ProbeSpec *)&spec};
+static const NamedProbe probe = {.name = "gauge", .spec = (ProbeSpec *)&spec};
 
 static int duration_compare(const void *first, const void *second)
 {

@@ -31,7 +31,7 @@ static const ProbeKind silent = {.methods = &silent_methods};
 static void test_starts_do_not_wait_for_answers(G_GNUC_UNUSED void **state)
 {
     GQueue pending = G_QUEUE_INIT;
-    const ProbeSpec spec = {&silent, 100, SECOND, &pending};
+    const ProbeSpec spec = {&silent, 100, SECOND, .settings = &pending};
     g_autoptr(Loop) loop = loop_new();
     g_autoptr(Recorder) recorder = recorder_new(loop, &spec);
 
@@ -48,7 +48,7 @@ static void test_starts_do_not_wait_for_answers(G_GNUC_UNUSED void **state)
 static void test_time_counts_from_the_planned_start(G_GNUC_UNUSED void **state)
 {
     GQueue pending = G_QUEUE_INIT;
-    const ProbeSpec spec = {&silent, 1, 10 * SECOND, &pending};
+    const ProbeSpec spec = {&silent, 1, 10 * SECOND, .settings = &pending};
     g_autoptr(Loop) loop = loop_new();
     g_autoptr(Recorder) recorder = recorder_new(loop, &spec);
     g_usleep(50000);
@@ -64,7 +64,7 @@ static void test_time_counts_from_the_planned_start(G_GNUC_UNUSED void **state)
 static void test_a_stall_is_never_blamed_on_the_service(G_GNUC_UNUSED void **state)
 {
     GQueue pending = G_QUEUE_INIT;
-    const ProbeSpec spec = {&silent, 100, 400 * MILLISECOND, &pending};
+    const ProbeSpec spec = {&silent, 100, 400 * MILLISECOND, .settings = &pending};
     g_autoptr(Loop) loop = loop_new();
     g_autoptr(Recorder) recorder = recorder_new(loop, &spec);
     while (pending.length < 2)
@@ -86,7 +86,7 @@ static void test_a_stall_is_never_blamed_on_the_service(G_GNUC_UNUSED void **sta
 static void test_outstanding_requests_are_bounded(G_GNUC_UNUSED void **state)
 {
     GQueue pending = G_QUEUE_INIT;
-    const ProbeSpec spec = {&silent, 100000, MINUTE, &pending};
+    const ProbeSpec spec = {&silent, 100000, MINUTE, .settings = &pending};
     g_autoptr(Loop) loop = loop_new();
     g_autoptr(Recorder) recorder = recorder_new(loop, &spec);
 
