@@ -5,9 +5,10 @@
 #include "controller/measure/monitor.h"
 #include "controller/measure/span.h"
 #include "controller/measure/watch.h"
+#include "probes/methods.h"
 #include "tests/unit/controller/support.h"
 
-static const ProbeSpec spec = {.rate = 10, .timeout = SECOND};
+static const ProbeSpec spec = {.kind = &probe_command, .rate = 10, .timeout = SECOND};
 static const NamedProbe probe = {.name = "gauge", .spec = (ProbeSpec *)&spec};
 
 static int duration_compare(const void *first, const void *second)
@@ -74,7 +75,8 @@ static void a_value_must_hold_at_each_sample_or_on_average_over_a_window(void **
 static void an_abort_rule_takes_the_latest_value_and_trips_on_none(void **state G_GNUC_UNUSED)
 {
     Condition rule = {.probe = &probe, .metric = METRIC_VALUE, .accepts = ORDER_GREATER};
-    const Observation bad[] = {{.value = 6}, {.value = NAN}, {.outcome = SAMPLE_FAILED}};
+    const Observation bad[] = {
+        {.value = 6}, {.value = NAN}, {.outcome = SAMPLE_FAILED, .value = NAN}};
     Series *series = series_new(&probe, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
         Watch *watch = watch_new(&rule, 5, series);
