@@ -18,4 +18,5 @@ typedef enum {
     CALL_BROKEN = 2,    /* the server closed or reset the connection first */
     CALL_ABANDONED = 3, /* the caller did */
     CALL_EMPTY = 4,     /* a connection was made, and nothing was asked on it */
+    CALL_UNREACHED = 5, /* its connection died unmade, with no word from the peer */
 } CallEnding;

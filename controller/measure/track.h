@@ -9,10 +9,11 @@
 typedef enum {
     ENDING_PENDING,
     ENDING_OK,
-    ENDING_REJECTED, /* by a reply */
-    ENDING_FAILED,   /* refused or broken, with no reply */
-    ENDING_GIVEN_UP, /* by the side that asked */
-    ENDING_EMPTY,    /* a connection with no call on it */
+    ENDING_REJECTED,  /* by a reply */
+    ENDING_FAILED,    /* refused or broken, with no reply */
+    ENDING_UNREACHED, /* a connection that the network or the caller ended before it was made */
+    ENDING_GIVEN_UP,  /* by the side that asked */
+    ENDING_EMPTY,     /* a connection with no call on it */
     ENDING_MISSING,
 } Ending;
 

@@ -115,16 +115,33 @@ static bool class_is_background(const Class *class, const Scene *scene, size_t c
            (class->inside < class->count || !scene_has_load_of(scene, class->count));
 }
 
+/* A queue's consumer calls about when the request ends: one call for each, and only some inside. */
+static bool calls_are_driven(GHashTable *classes, const Scene *scene, size_t calls, size_t inside)
+{
+    size_t unsteady = calls, unsteady_inside = inside;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, classes);
+    for (void *value = NULL; g_hash_table_iter_next(&each, NULL, &value);) {
+        const Class *class = value;
+        bool known = class_is_background(class, scene, calls, false);
+        unsteady -= known ? class->count : 0;
+        unsteady_inside -= known ? class->inside : 0;
+    }
+    if (scene_has_load_of(scene, unsteady) && !scene_has_load_of(scene, unsteady_inside))
+        return false;
+    return inside > 0 && ((double)inside >= (1 - MOST_BACKGROUND) * (double)calls ||
+                          scene_has_load_of(scene, inside));
+}
+
 /* A fingerprint of 0 says nothing of a call. */
 static void background_learn(Background *background, const Scene *scene, Stretch baseline)
 {
     size_t inside = 0, calls = stretch_length(baseline), foreground = 0;
     STRETCH_FOREACH (call, baseline)
         inside += call_is_inside(background, call);
-    background->driven = inside > 0 && ((double)inside >= (1 - MOST_BACKGROUND) * (double)calls ||
-                                        scene_has_load_of(scene, inside));
-
     g_autoptr(GHashTable) classes = classes_gather(background, baseline);
+    background->driven = calls_are_driven(classes, scene, calls, inside);
+
     GHashTableIter each;
     g_hash_table_iter_init(&each, classes);
     unsigned singles = 0;

@@ -22,6 +22,9 @@
 /* A round of trials may be twice what it took to open, or this many. */
 #define LARGEST_ROUND 20
 
+/* A step ends a little after its fault does, and calls that were held up come in a rush then. */
+#define END_SLACK (100 * MILLISECOND)
+
 #define SHORTEST_PAUSE (100 * MILLISECOND)
 #define SHORTEST_PROOF (500 * MILLISECOND)
 
@@ -266,7 +269,8 @@ static bool inquest_report_closed(const Inquest *inquest, Finding *finding)
     Duration length = inquest->scene->end - inquest->scene->start;
     if (length < 2 * inquest->pause)
         return finding_doubt(finding, "at %s of calls, the step must last %s to show a breaker",
-                             RATE(inquest->background->load_rate), TIME(2 * inquest->pause));
+                             RATE(inquest->background->load_rate),
+                             TIME(2 * inquest->pause + END_SLACK));
     finding_note(finding, "calls", UNIT_NUMBER, inquest->calls->len, false);
     return finding_break(
         finding, "it never opened: calls went on at %s, against %s in the baseline",
@@ -290,11 +294,13 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
                              "load, or lengthen 'baseline'",
                              seen, FEWEST_BASELINE_CALLS);
 
+    Scene struck = *scene;
+    struck.end = MAX(scene->end - END_SLACK, scene->start);
     g_autoptr(GPtrArray) calls =
-        background_subtract(background, scene->start - START_SLACK, scene->end);
+        background_subtract(background, scene->start - START_SLACK, struck.end);
     Duration pause =
         MAX((Duration)(3 * SECOND / background->load_rate), 2 * background->longest_gap);
-    Inquest inquest = {scene, background, calls, MAX(pause, SHORTEST_PAUSE), 0, 0};
+    Inquest inquest = {&struck, background, calls, MAX(pause, SHORTEST_PAUSE), 0, 0};
     if (!inquest_find_opening(&inquest))
         return inquest_report_closed(&inquest, finding);
     if (inquest_explain_silence(&inquest, finding))
@@ -309,6 +315,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     inquest_report_trials(&inquest, finding);
     if (settings->opens_within && took > settings->opens_within)
         return finding_break(finding, "it had to open within %s", TIME(settings->opens_within));
+    inquest.scene = scene;
     return finding->outcome == CHECK_BROKEN || inquest_judge_closing(&inquest, settings, finding);
 }
 

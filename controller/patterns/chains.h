@@ -14,16 +14,14 @@ typedef struct {
     unsigned retries;
     unsigned guessed; /* of those: given to one of several requests, by its wait alone */
     unsigned strays;  /* calls that fit no request */
-    bool late;        /* some come after their request has ended */
+    bool late;        /* they come after their request has ended */
+    bool sound;       /* the guesses agree with one another, and with when the requests ended */
 } Chains;
 
 /* For the requests and calls that start between the two. */
 Chains *chains_new(const Background *background, const Track *load, Instant from, Instant until);
 void chains_free(Chains *chains);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Chains, chains_free)
-
-/* Whether the guesses agree with one another, and with when the requests ended. */
-bool chains_are_sound(const Chains *chains);
 
 static inline const Episode *chain_last(const Chain *chain)
 {

@@ -40,7 +40,7 @@ static inline double per_second(double count, Duration span)
 static inline bool episode_failed(const Episode *episode)
 {
     return episode->ending == ENDING_REJECTED || episode->ending == ENDING_FAILED ||
-           episode->ending == ENDING_GIVEN_UP;
+           episode->ending == ENDING_UNREACHED || episode->ending == ENDING_GIVEN_UP;
 }
 
 /* How long it took, or has taken by `now`. */

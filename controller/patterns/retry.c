@@ -316,9 +316,12 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
         "lower the rate of the load, or put {{id}} in a URL that reaches the dependency";
     if (requests < FEWEST_FOR_TOTALS)
         return finding_doubt(finding, "attempts overlap too much to tell apart: %s", remedy);
-    double mean = calls / requests, slack = mean * MAX(MEAN_SLACK / 2, 1 / sqrt(requests));
+    /* The edges of that time cut through the attempts of the requests that are under way. */
+    double mean = calls / requests;
+    double cut = mean + sqrt(MAX(mean, 0) * probe_requests_in(load->probe, longest));
+    double slack = MAX(MEAN_SLACK, background->driven ? cut / requests : mean / sqrt(requests));
     finding_note(finding, "amplification", UNIT_NUMBER, mean, true);
-    finding_say(finding, "there were %.3g attempts for each request", mean);
+    finding_say(finding, "attempts came to %.3g for each request", mean);
     if (settings->at_most && mean - slack > (double)settings->at_most)
         return finding_break(finding, "the limit is %" G_GINT64_FORMAT, settings->at_most);
     bool telling =
@@ -327,8 +330,9 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
         stretch_mostly_failed(track_stretch(background->calls, from, scene->end - longest));
     if (telling && mean + slack < (double)settings->at_least)
         return finding_break(finding, "it must make %" G_GINT64_FORMAT, settings->at_least);
-    bool inside = round(mean) >= (double)settings->at_least &&
-                  (!settings->at_most || mean - MEAN_SLACK <= (double)settings->at_most);
+    bool inside =
+        round(mean) >= (double)settings->at_least &&
+        (!settings->at_most || mean - MIN(slack, 2 * MEAN_SLACK) <= (double)settings->at_most);
     return (telling && inside && !settings->backoff && slack < 0.5) ||
            finding_doubt(finding, "attempts overlap too much to tell more: %s", remedy);
 }
@@ -336,7 +340,7 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
 /* Retries may come after their request has been answered, and after the step. */
 static Instant aftermath_end(const Chains *chains, const Scene *scene)
 {
-    Duration wait = chains->late ? 3 * chains_longest(chains, true) : 0;
+    Duration wait = chains->late && chains->sound ? 3 * chains_longest(chains, true) : 0;
     return scene->end + MIN(wait, LONGEST_AFTERMATH);
 }
 
@@ -359,7 +363,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
         return false;
     if (target_died(track, scene->start, scene->end))
         return finding_break(finding, "the target died");
-    if (!chains_are_sound(chains))
+    if (!chains->sound)
         return judge_totals(settings, scene, background, load, finding);
 
     g_auto(Census) census = census_take(chains, scene, background_fan(background, load));

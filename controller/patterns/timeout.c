@@ -8,6 +8,8 @@
 /* A call that was let hang this many times as long as others shows that theirs was no timeout. */
 #define OUTLASTING 1.5
 
+#define SAME_AGE 1.25
+
 typedef struct {
     ProbeChoice calls;
     Duration within;
@@ -40,7 +42,27 @@ static const NamedProbe *call_find_deserter(const Scene *scene, const Episode *c
     return NULL;
 }
 
+/* A caller that shuts a connection down as it is being made looks like a host that is unreachable.
+ * But that ends all such calls at once, and a timeout ends each at the same age. */
+static bool calls_expire_unreached(const GPtrArray *calls)
+{
+    g_autoptr(GArray) lengths = numbers_new();
+    const Episode *before = NULL;
+    bool staggered = false;
+    PTR_ARRAY_FOREACH (const Episode, call, calls) {
+        if (call->ending != ENDING_UNREACHED)
+            continue;
+        numbers_add(lengths, (double)(call->end - call->start));
+        staggered |= before && call->start < before->end;
+        before = call;
+    }
+    double shortest = numbers_quantile(lengths, 0.1);
+    return staggered && lengths->len >= 3 && shortest >= ECHO &&
+           numbers_quantile(lengths, 0.9) <= SAME_AGE * shortest;
+}
+
 typedef struct {
+    bool expiring; /* calls that end unreached were given up */
     GArray *timeouts;
     unsigned late, deserted;
     Duration longest, longest_deserted;
@@ -50,14 +72,15 @@ typedef struct {
 static void tally_add(Tally *tally, const Scene *scene, const Episode *call, Duration length,
                       Duration within)
 {
-    const NamedProbe *deserter =
-        call->ending == ENDING_GIVEN_UP ? call_find_deserter(scene, call) : NULL;
+    bool given_up =
+        call->ending == ENDING_GIVEN_UP || (call->ending == ENDING_UNREACHED && tally->expiring);
+    const NamedProbe *deserter = given_up ? call_find_deserter(scene, call) : NULL;
     tally->longest = MAX(tally->longest, length);
     tally->late += length > within;
     tally->deserted += deserter != NULL;
     tally->longest_deserted = MAX(tally->longest_deserted, deserter ? length : 0);
     tally->deserter = deserter ? deserter : tally->deserter;
-    if (call->ending == ENDING_GIVEN_UP && !deserter)
+    if (given_up && !deserter)
         numbers_add(tally->timeouts, (double)length);
 }
 
@@ -113,7 +136,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (calls->len == 0)
         return finding_doubt(finding, "the target made no call during the step");
     g_autoptr(GArray) timeouts = numbers_new();
-    Tally tally = {.timeouts = timeouts};
+    Tally tally = {calls_expire_unreached(calls), .timeouts = timeouts};
     PTR_ARRAY_FOREACH (const Episode, call, calls)
         tally_add(&tally, scene, call, episode_length(call, MAX(track->frontier, call->start)),
                   settings->within);

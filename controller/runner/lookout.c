@@ -129,6 +129,7 @@ static void lookout_end_call(Lookout *lookout, OpenCall *call, const json_t *eve
         [CALL_BROKEN] = {ENDING_FAILED, "closed by the server"},
         [CALL_ABANDONED] = {ENDING_GIVEN_UP, "the caller gave up"},
         [CALL_EMPTY] = {ENDING_EMPTY, NULL},
+        [CALL_UNREACHED] = {ENDING_UNREACHED, "no connection"},
     };
     size_t how =
         MIN((size_t)json_integer_value(json_array_get(event, 2)), G_N_ELEMENTS(endings) - 1);

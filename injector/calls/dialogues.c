@@ -177,7 +177,9 @@ static void dialogue_close(Dialogues *dialogues, Dialogue *dialogue,
     if (dialogue->turn == TURN_DOUBTING || ending == CALL_ABANDONED)
         dialogue_settle(dialogues, dialogue);
     if (failed && dialogue->turn == TURN_DIALLING)
-        ending = CALL_REFUSED;
+        ending = sighting->kind == SIGHTING_HUNG_UP || (sighting->flags & SIGHTING_UNSENT)
+                     ? CALL_REFUSED
+                     : CALL_UNREACHED;
     dialogue_end(dialogues, dialogue, at, ending, 0);
     dialogue_end_attempts(dialogues, dialogue, at, ending);
 }
