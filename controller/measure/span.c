@@ -46,8 +46,9 @@ static bool reading_is_worse(const Condition *condition, const Reading *reading,
 }
 
 /* A window breaks some time after its requests have begun to: as long as it takes for the share
- * that the condition allows to go bad. */
-static Duration span_inertia(const Span *span)
+ * that the condition allows to go bad. Failures that thicken by degrees pass that share in the
+ * middle of the window. */
+static Duration span_inertia(const Span *span, Instant end)
 {
     const Condition *condition = span->condition;
     double limit = span->latest.limit;
@@ -56,6 +57,9 @@ static Duration span_inertia(const Span *span)
                    : condition->metric == METRIC_ERRORS   ? limit
                    : condition->metric == METRIC_FAILURES ? 0
                                                           : 0.5;
+    if (span->last_failure &&
+        (condition->metric == METRIC_SUCCESS || condition->metric == METRIC_ERRORS) && share > 0)
+        share = MAX(share, (double)(end - span->failing_since) / (double)span->length);
     return (Duration)(CLAMP(share, 0, 0.5) * (double)span->length);
 }
 
@@ -65,7 +69,7 @@ static void span_judge_window(Span *span, Instant end)
     if (!span->judged || reading_is_worse(span->condition, &span->latest, &span->worst))
         span->worst = span->latest;
     if (span->latest.outcome == CHECK_BROKEN && !span->onset)
-        span->onset = span->judged ? end - span_inertia(span) : span->from;
+        span->onset = span->judged ? end - span_inertia(span, end) : span->from;
     span->judged = true;
     if (span->latest.outcome != CHECK_HELD) {
         span->last_bad = span->latest;
@@ -84,6 +88,11 @@ void span_add(Span *span, const Observation *observation)
     if (span->length)
         window_slide(span->window, MIN(start - span->length + EDGE_SLACK, start));
     window_add(span->window, observation, start);
+    if (observation->outcome == SAMPLE_FAILED) {
+        if (!span->last_failure || start - span->last_failure > span->length / 2)
+            span->failing_since = start;
+        span->last_failure = start;
+    }
 
     if (span->cumulative && !span->onset && window_judge(span->window, 0).outcome == CHECK_BROKEN)
         span->onset = start;

@@ -17,8 +17,9 @@ typedef struct {
     Instant last_bad_start; /* where that window's first request lies, or INT64_MIN */
 
     /* For one that seeks an onset. */
-    bool cumulative; /* its window is all that has come so far */
-    Instant onset;   /* when the condition first broke, or 0 */
+    bool cumulative;                     /* its window is all that has come so far */
+    Instant onset;                       /* when the condition first broke, or 0 */
+    Instant failing_since, last_failure; /* of the latest run of failures, however sparse */
 } Span;
 
 /* `until` is NEVER while it is not known. With `slides`, the caller may slide the window of a

@@ -96,10 +96,10 @@ static unsigned sorter_count_waiting(Sorter *sorter, const Episode *call, Chain 
         Chain *chain = link->data;
         const Episode *last = chain_last(chain);
         bool waits = request_waits(chain->request, call);
-        bool answered = sorter->background->driven && chain->request->ending == ENDING_OK &&
+        bool answered = last && sorter->background->driven && chain->request->ending == ENDING_OK &&
                         last->ending == ENDING_OK;
         next = link->next;
-        if (sorter->waiting.length > MOST_WAITING ||
+        if (!last || sorter->waiting.length > MOST_WAITING ||
             (!waits &&
              (call_succeeded(last) || answered || call->start - LONGEST_WAIT > last->end)))
             g_queue_delete_link(&sorter->waiting, link);
@@ -120,7 +120,7 @@ static Chain *sorter_find_due(const Sorter *sorter, const Episode *call, bool op
         Chain *chain = link->data;
         unsigned level = chain->attempts->len - 1;
         const Episode *last = chain_last(chain);
-        if (level >= sorter->levels || last->end > call->start || call_succeeded(last) ||
+        if (!last || level >= sorter->levels || last->end > call->start || call_succeeded(last) ||
             (chain->request->end > call->start) != open)
             continue;
         double miss = (double)(call->start - last->end - sorter->waits[level]);
@@ -141,7 +141,7 @@ static Chain *sorter_find_closed(const Sorter *sorter, const Episode *call)
     for (const GList *link = sorter->waiting.head; link; link = link->next) {
         Chain *chain = link->data;
         const Episode *request = chain->request, *last = chain_last(chain);
-        if (chain->attempts->len == sorter->levels + 1 && request->end > call->end &&
+        if (last && chain->attempts->len == sorter->levels + 1 && request->end > call->end &&
             request->end <= next && request->ending != ENDING_GIVEN_UP && !call_succeeded(last) &&
             request_ends_with(request, call) && !request_ends_with(request, last))
             return chain;

@@ -100,10 +100,12 @@ double numbers_quantile(GArray *numbers, double quantile)
 
 double numbers_mean(const GArray *numbers)
 {
+    if (numbers->len == 0)
+        return NAN;
     double sum = 0;
     ARRAY_FOREACH (const double, number, numbers)
         sum += *number;
-    return numbers->len ? sum / numbers->len : NAN;
+    return sum / numbers->len;
 }
 
 bool target_died(const Track *calls, Instant from, Instant until)

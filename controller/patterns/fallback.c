@@ -164,7 +164,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (isnan(share))
         return finding_doubt(finding, "no request was answered during the step");
     finding_note(finding, "share", UNIT_SHARE, share, true);
-    if (share == 0)
+    if (share == 0 || !first)
         return finding_break(finding, "no client got the degraded answer%s",
                              stretch_explain_none(during, settings->mark));
 

@@ -246,7 +246,7 @@ static void waits_judge_growth(const GArray *levels, Finding *finding)
     for (const Wait *wait = first; wait < last; wait++)
         shrinks |= wait->middle > 4 * NO_WAIT && wait_exceeds(*wait, 1 / MOST_SHRINKING, wait[1]);
     if (last->middle < NO_WAIT && !shrinks)
-        finding_break(finding, "it tries again at once, with no backoff");
+        finding_break(finding, "there is no backoff");
     else if (first == last)
         finding_doubt(finding, "one wait cannot show that waits grow");
     else if (shrinks || wait_exceeds(*first, 1 / LEAST_GROWTH, *last))
@@ -260,7 +260,7 @@ static void census_judge_waits(const Census *census, const Settings *settings, F
     g_autoptr(GString) list = g_string_new(NULL);
     g_autoptr(GArray) levels = g_array_new(false, false, sizeof(Wait));
     json_t *figures = json_array();
-    double jitter = 0;
+    double jitter = 0, longest = 0;
     PTR_ARRAY_FOREACH (GArray, waits, census->waits) {
         if (waits->len * 4 < ((const GArray *)census->waits->pdata[0])->len &&
             (waits->len < 3 || levels->len >= numbers_quantile(census->exhausted, 0.75) - 1))
@@ -268,13 +268,16 @@ static void census_judge_waits(const Census *census, const Settings *settings, F
         Wait wait = waits_summarize(waits);
         g_array_append_val(levels, wait);
         jitter = MAX(jitter, waits_jitter(waits));
+        longest = MAX(longest, wait.middle);
         json_array_append_new(figures, json_real(wait.middle / SECOND));
         if (levels->len <= SHOWN_WAITS)
             text_join(list, " then ", TIME(wait.middle));
     }
     json_object_set_new(finding->figures, "waits", figures);
     finding_note(finding, "jitter", UNIT_SHARE, levels->len ? jitter : NAN, false);
-    if (levels->len > 0)
+    if (levels->len > 0 && longest < NO_WAIT)
+        g_string_append(finding->note, "; it tried again at once");
+    else if (levels->len > 0)
         g_string_append_printf(finding->note, "; it waited %s, with %.0f%% jitter", list->str,
                                100 * jitter);
     if (settings->backoff && levels->len > 0)

@@ -99,7 +99,8 @@ static bool tally_report(const Tally *tally, const Settings *settings, Finding *
         return finding_break(finding, "%u call%s waited longer than %s, up to %s", tally->late,
                              tally->late == 1 ? "" : "s", TIME(settings->within),
                              TIME(tally->longest));
-    if (tally->deserted > count || (double)tally->longest_deserted > OUTLASTING * timeout)
+    if (tally->deserter &&
+        (tally->deserted > count || (double)tally->longest_deserted > OUTLASTING * timeout))
         return finding_doubt(finding,
                              "the caller gave up only when the probe '%s' did: give that a "
                              "'timeout' above %s",

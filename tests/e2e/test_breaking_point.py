@@ -31,4 +31,4 @@ def test_a_ramped_chance_on_the_terminal(box):
     step = fleet.fault("http.error", "3s", chance="0%..90%", expect="site.success >= 70%")
     shown = fleet.start(step, terminal=True, baseline="200ms").exits(1).output
     level = re.search(r"first broke at chance ([\d.]+)%", " ".join(shown.split()))
-    assert level and 15 < float(level[1]) < 48, shown
+    assert level and 15 < float(level[1]) < 45, shown

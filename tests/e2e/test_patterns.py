@@ -42,7 +42,7 @@ def test_retries_of_proxies(box, kind):
         for wait in broke(found["flat"], "do not grow")["waits"]:
             assert_close(wait, 0.1)
     else:
-        broke(found["flat"], "at once")
+        broke(found["flat"], "no backoff")
 
 
 def curl_service(dependency, *options):
