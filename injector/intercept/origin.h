@@ -83,5 +83,5 @@ struct owner origin_deputy(const Origin *origin, enum role role);
 void origins_introduce(Interceptor *interceptor, Tamper *tamper);
 void origins_dismiss(Interceptor *interceptor, Tamper *tamper);
 
-/* The function of `sweep`. */
-void origins_sweep(evutil_socket_t fd, short what, void *interceptor);
+/* The function of `sweep`, whose context is the interceptor. */
+void origins_sweep(evutil_socket_t fd, short what, void *context);
