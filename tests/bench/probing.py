@@ -36,11 +36,12 @@ def nginx(box: Sandbox) -> Iterator[str]:
 
 
 def drive(box: Sandbox, url: str, seconds: int, keep_alive: bool = True, rate: int = RATE,
-          **keys: Any) -> Command:
+          settle: str = "0s", **keys: Any) -> Command:
     """The expectations are there to be measured, and cannot break."""
     expect = ["site.success >= 0%", *(f"site.p{rank} >= 1us" for rank in PERCENTILES)]
     site = {"http": url, "rate": f"{rate}/s", "keep_alive": keep_alive}
-    file = box.experiment({"wait": f"{seconds}s", "expect": expect}, probes={"site": site}, **keys)
+    step = {"wait": f"{seconds}s", "settle": settle, "expect": expect}
+    file = box.experiment(step, probes={"site": site}, **keys)
     return box.squall("run", "--json", file, through=ON_ONE_CORE)
 
 
@@ -94,9 +95,10 @@ def probe_rate(box: Sandbox, rounds: int) -> Iterator[Figure]:
 
 
 def probe_percentiles(box: Sandbox, rounds: int) -> Iterator[Figure]:
+    """h2load leaves the making of connections out of its times, so Squall's first second is too."""
     with nginx(box) as url, box.fault("net.delay", cgroup="server", delay=DELAY,
                                       for_=f"{rounds * SECONDS * 6}s"):
-        results = alternate({"squall": lambda: measure(box, url, baseline="1s"),
+        results = alternate({"squall": lambda: measure(box, url, settle="1s"),
                              "h2load": lambda: h2load(box, url)}, rounds)
     for rank in PERCENTILES:
         own, other = (column(results[name], f"p{rank}") for name in ("squall", "h2load"))
