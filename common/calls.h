@@ -19,4 +19,5 @@ typedef enum {
     CALL_ABANDONED = 3, /* the caller did */
     CALL_EMPTY = 4,     /* a connection was made, and nothing was asked on it */
     CALL_UNREACHED = 5, /* its connection died unmade, with no word from the peer */
+    CALL_AHEAD = 6,     /* a connection was made ahead of its first request, which follows */
 } CallEnding;

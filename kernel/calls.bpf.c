@@ -13,6 +13,9 @@ enum { EARLY_SEGMENTS = 32 };
 /* Anything shorter may be a piece of a request line. */
 enum { SHORTEST_BODY = 16 };
 
+/* Further requests are short and apart, and come more than once. The parts of one seldom are. */
+enum { LONGEST_REQUEST = 1024, REQUESTS_APART_NS = 5000000, PARTS_EXCUSED = 1 };
+
 enum bearing { BEARING_NONE, BEARING_WATCHED, BEARING_SERVED, BEARING_OTHER };
 enum opener { OPENER_UNKNOWN, OPENER_LOCAL, OPENER_PEER };
 enum speech { SPEECH_UNKNOWN, SPEECH_HTTP1, SPEECH_HTTP2, SPEECH_TLS };
@@ -20,10 +23,11 @@ enum speech { SPEECH_UNKNOWN, SPEECH_HTTP1, SPEECH_HTTP2, SPEECH_TLS };
 struct trail {
     __u64 cookie;
     __u64 netns; /* 0 if the connection is older than the observer: a packet hook cannot ask */
+    __u64 asked_at;
     __u32 generation;
     __u32 sent, received; /* the sequence numbers that follow all that has been seen */
     __u32 burst;          /* where the target's last burst began */
-    __u8 bearing, opener, speech, segments;
+    __u8 bearing, opener, speech, segments, parts;
     bool numbered, asking, announced, left, released;
 };
 
@@ -237,6 +241,20 @@ static __always_inline void burst_count(struct trail *trail)
     trail->asking = true;
 }
 
+static __always_inline void trail_note_overlap(struct trail *trail, __u32 length)
+{
+    __u64 now = bpf_ktime_get_ns();
+    if (trail->asking && now - trail->asked_at < REQUESTS_APART_NS)
+        return;
+    trail->asked_at = now;
+    if (!trail->asking || length > LONGEST_REQUEST)
+        trail->parts = 0;
+    else if (trail->parts < PARTS_EXCUSED)
+        trail->parts++;
+    else
+        trail_tell(trail, SIGHTING_OVERLAPPED, 0);
+}
+
 __noinline int trail_send(struct __sk_buff *skb, struct trail *trail, const struct segment *segment)
 {
     if (!trail || !segment)
@@ -252,6 +270,8 @@ __noinline int trail_send(struct __sk_buff *skb, struct trail *trail, const stru
     trail->left = true;
     if (!segment->length || !is_after(end, trail->sent))
         return 0;
+    if (trail->bearing == BEARING_WATCHED && trail->speech != SPEECH_HTTP1)
+        trail_note_overlap(trail, end - trail->sent);
     trail->sent = end;
     if (trail->bearing != BEARING_WATCHED) {
         burst_count(trail);

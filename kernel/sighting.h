@@ -10,6 +10,7 @@ enum sighting_kind {
     SIGHTING_RECEIVED,
     SIGHTING_HUNG_UP, /* the peer has closed or reset it */
     SIGHTING_RELEASED,
+    SIGHTING_OVERLAPPED, /* the target seems to ask again before it has an answer */
 
     /* From the interceptor. */
     SIGHTING_OPENED, /* it reads the connection's requests from now on */

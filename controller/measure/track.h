@@ -32,6 +32,7 @@ typedef struct {
     Instant at;
     uint64_t served, other; /* bursts that it sent: to its clients, and to other peers */
     unsigned processes;
+    uint64_t overlaps; /* requests that hid behind an open call on the same connection */
 } Vitals;
 
 typedef struct {

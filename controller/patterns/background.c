@@ -13,6 +13,9 @@
 /* How many times its usual rate the background may reach in a fault. */
 #define MOST_SURGE 2
 
+/* A connection that took this long to be made may have outlived the request that wanted it. */
+#define STALL (100 * MILLISECOND)
+
 typedef struct {
     Instant start, end;
 } Interval;
@@ -172,6 +175,24 @@ static bool background_is_swamped(const Background *background, const Scene *sce
            MOST_SURGE * background->rate;
 }
 
+static bool call_is_stalled(const Episode *call)
+{
+    return call->ending == ENDING_EMPTY && call->end - call->start >= STALL;
+}
+
+static bool call_is_empty(const Episode *call)
+{
+    return call->ending == ENDING_EMPTY;
+}
+
+static double stretch_count(Stretch stretch, bool (*counts)(const Episode *))
+{
+    double count = 0;
+    STRETCH_FOREACH (call, stretch)
+        count += counts(call);
+    return count;
+}
+
 static GPtrArray *calls_sift(const Background *background, Stretch stretch, bool learning)
 {
     GPtrArray *own = g_ptr_array_new();
@@ -200,6 +221,10 @@ Background *background_new(const Scene *scene, const Track *calls, const Track *
         const Episode *call = own->pdata[index], *before = own->pdata[index - 1];
         background->longest_gap = MAX(background->longest_gap, call->start - before->start);
     }
+    background->empty_rate = per_second(stretch_count(baseline, call_is_empty), span);
+    double stalls = stretch_count(track_stretch(calls, scene->start, scene->end), call_is_stalled);
+    background->stalled =
+        per_second(stalls - 1, scene->end - scene->start) > MOST_SURGE * background->empty_rate;
     background->swamped = background_is_swamped(background, scene);
     return background;
 }
@@ -213,7 +238,7 @@ void background_free(Background *background)
 
 bool background_knows(const Background *background, const Episode *call)
 {
-    return call->ending == ENDING_EMPTY ||
+    return (call_is_empty(call) && !(background->stalled && call_is_stalled(call))) ||
            g_hash_table_contains(background->fingerprints, GUINT_TO_POINTER(call->marks));
 }
 
@@ -221,6 +246,18 @@ bool background_knows(const Background *background, const Episode *call)
 bool background_suspects(const Background *background, const Episode *call)
 {
     return background->rate > 0 && !background->swamped && (background->anonymous || !call->marks);
+}
+
+/* A client may open a spare connection for each one that it drops. */
+double background_estimate(const Background *background, Instant from, Instant until)
+{
+    double count = 0;
+    Stretch stretch = track_stretch(background->calls, from, until);
+    STRETCH_FOREACH (call, stretch)
+        count += !call_is_empty(call) || !background_knows(background, call);
+    double usual = background->rate * (double)(until - from) / SECOND;
+    double empty = background->empty_rate * (double)(until - from) / SECOND;
+    return count - usual + MIN(empty, (double)stretch_length(stretch) - count);
 }
 
 GPtrArray *background_subtract(const Background *background, Instant from, Instant until)

@@ -16,9 +16,10 @@ typedef struct {
     bool unique;              /* and no two have the same fingerprint */
     bool anonymous;           /* the fingerprint does not give every background call away */
     bool swamped; /* since the step began, too many calls come between requests to be background */
+    bool stalled; /* and too many unused connections were slow to be made */
 
     /* In the baseline, per second. */
-    double rate, load_rate;
+    double rate, load_rate, empty_rate;
     Duration longest_gap; /* between calls of the load */
 } Background;
 
@@ -32,6 +33,9 @@ bool background_knows(const Background *background, const Episode *call);
 
 /* Whether one that it does not know could be background all the same. */
 bool background_suspects(const Background *background, const Episode *call);
+
+/* How many calls of the load start between the two, if the background keeps its rate. */
+double background_estimate(const Background *background, Instant from, Instant until);
 
 /* The calls of the load that start between the two: const Episode. */
 GPtrArray *background_subtract(const Background *background, Instant from, Instant until);

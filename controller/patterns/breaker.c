@@ -10,6 +10,13 @@
 #define MOST_TRIALS 0.3
 #define LEAST_RESUMED 0.6
 
+/* Trials in large rounds may come to more, if they leave this share of the time to long pauses. */
+#define MOST_ROUNDS 0.45
+#define LEAST_PAUSED 0.5
+
+/* The last rest is this many times the first, if they grow. */
+#define GROWTH 2.5
+
 /* Of the baseline's rate of replies, for the load to be going on. */
 #define LEAST_SERVED 0.5
 
@@ -70,16 +77,28 @@ static Instant inquest_next(const Inquest *inquest, unsigned index)
                                        : inquest->scene->end;
 }
 
+/* The time from `since` to that call, if it is twice a pause. */
+static Duration inquest_lull(const Inquest *inquest, unsigned index, Instant since)
+{
+    Duration gap = inquest_next(inquest, index) - since;
+    return gap >= 2 * inquest->pause ? gap : 0;
+}
+
 /* The first pause after which calls stay rare. It opened before the next call would have come. */
 static bool inquest_find_opening(Inquest *inquest)
 {
     double rate = inquest->background->load_rate;
+    Duration paused = inquest_lull(inquest, 0, inquest->scene->start);
+    for (unsigned index = 0; index < inquest->calls->len; index++)
+        paused += inquest_lull(inquest, index + 1, inquest_next(inquest, index));
     for (unsigned index = 0; index <= inquest->calls->len; index++) {
         const Episode *last = index > 0 ? call_at(inquest->calls, index - 1) : NULL;
         Instant since = last ? last->start : inquest->scene->start;
+        Duration left = inquest->scene->end - since;
+        double most = (double)paused >= LEAST_PAUSED * (double)left ? MOST_ROUNDS : MOST_TRIALS;
+        paused -= inquest_lull(inquest, index, since);
         if (inquest_next(inquest, index) - since < inquest->pause ||
-            per_second(inquest->calls->len - index, inquest->scene->end - since) >
-                MOST_TRIALS * rate)
+            per_second(inquest->calls->len - index, left) > most * rate)
             continue;
         inquest->trials = index;
         inquest->opened = last ? MIN(last->end, since + (Duration)(SECOND / rate)) : since;
@@ -103,6 +122,16 @@ static bool inquest_finds_rest(const Inquest *inquest)
     }
     return rested >= inquest->pause &&
            (double)rested >= LEAST_REST * (double)(inquest->scene->end - inquest->opened);
+}
+
+/* Whether there were trials, though no call that was in flight ended to make room for them. */
+static bool inquest_finds_room(const Inquest *inquest)
+{
+    bool room = inquest->trials < inquest->calls->len;
+    PTR_ARRAY_FOREACH (const Episode, call, inquest->calls)
+        room &= call->end < inquest->opened + inquest->pause || call->end >= inquest->scene->end ||
+                call->start < inquest->scene->start + inquest->pause;
+    return room;
 }
 
 /* What the target sent between the two, as a share of the baseline's rate: its replies, or if it
@@ -160,6 +189,11 @@ static bool inquest_explain_silence(const Inquest *inquest, Finding *finding)
                              "calls fell after %s, but so did the load, to %s of the "
                              "baseline's",
                              after.text, SHARE(activity));
+    if (!inquest_finds_rest(inquest) && inquest_finds_room(inquest))
+        return finding_doubt(finding,
+                             "calls fell after %s, but the target left earlier ones open, as a "
+                             "full pool would: use a fault that ends them",
+                             after.text);
     if (!inquest_finds_rest(inquest))
         return finding_break(finding,
                              "calls fell after %s only because earlier ones were still in flight",
@@ -199,11 +233,16 @@ static void inquest_report_trials(const Inquest *inquest, Finding *finding)
     size_t checks = stretch_length(track_stretch(inquest->background->calls, inquest->opened,
                                                  inquest->scene->end)) -
                     (inquest->calls->len - inquest->trials);
+    double first = rests->len ? g_array_index(rests, double, 0) : NAN;
+    double last = rests->len ? g_array_index(rests, double, rests->len - 1) : NAN;
     double interval = numbers_quantile(rests, 0.5);
     finding_note(finding, "trials", UNIT_NUMBER, inquest->calls->len - inquest->trials, false);
     finding_note(finding, "trial_interval", UNIT_DURATION, interval, false);
     finding_note(finding, "background_calls", UNIT_NUMBER, (double)checks, false);
-    if (rests->len > 0)
+    if (last > GROWTH * first && last == numbers_quantile(rests, 1))
+        finding_say(finding, "tried again after rests that grew from %s to %s", TIME(first),
+                    TIME(last));
+    else if (rests->len > 0)
         finding_say(finding, "tried again every %s", TIME(interval));
     else
         finding_say(finding, "made no trial%s", checks ? " beside its background calls" : "");
@@ -283,7 +322,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     const Track *track = scene_track(scene, settings->calls);
     if (track_is_behind(track, scene, scene->end, false))
         return false;
-    if (finding_lacks_data(finding, scene, track, scene->end))
+    if (finding_lacks_calls(finding, scene, track))
         return true;
     g_autoptr(Background) background = background_new(scene, track, NULL);
     double seen =

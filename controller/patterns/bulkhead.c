@@ -135,7 +135,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (track_is_behind(track, scene, scene->end, true) ||
         (spared && track_is_behind(spared, scene, scene->end, true)))
         return false;
-    if (finding_lacks_data(finding, scene, track, scene->end))
+    if (finding_lacks_calls(finding, scene, track))
         return true;
     g_autoptr(Background) background = background_new(scene, track, NULL);
     g_autoptr(GPtrArray) calls = background_subtract(background, scene->baseline_start, scene->end);

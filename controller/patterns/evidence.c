@@ -7,6 +7,9 @@
 
 #define REPORT_PATIENCE (3 * SECOND)
 
+/* For each call that is seen, how many may hide behind others. */
+#define MOST_OVERLAPS 0.1
+
 const Track *scene_track(const Scene *scene, ProbeChoice choice)
 {
     return scene->tracks->pdata[choice.probe->index];
@@ -35,6 +38,20 @@ bool finding_lacks_data(Finding *finding, const Scene *scene, const Track *track
         return finding_doubt(finding, "no data from '%s': %s", track->probe->name, track->gap);
     return track->frontier + probe_interval(track->probe) < until &&
            finding_doubt(finding, "no data from '%s': the probe fell silent", track->probe->name);
+}
+
+bool finding_lacks_calls(Finding *finding, const Scene *scene, const Track *calls)
+{
+    uint64_t overlaps =
+        track_vitals(calls, scene->end).overlaps - track_vitals(calls, scene->start).overlaps;
+    size_t seen = stretch_length(track_stretch(calls, scene->start, scene->end));
+    if (finding_lacks_data(finding, scene, calls, scene->end))
+        return true;
+    return (double)overlaps > MOST_OVERLAPS * (double)seen &&
+           finding_doubt(finding,
+                         "calls overlap on one connection, where '%s' cannot tell them apart: "
+                         "use a fault that fails them at once, or one that reads HTTP/2",
+                         calls->probe->name);
 }
 
 void finding_say(Finding *finding, const char *format, ...)

@@ -24,6 +24,9 @@ bool track_is_behind(const Track *track, const Scene *scene, Instant until, bool
 /* If the track lacks data between the step's start and `until`, says so and is true. */
 bool finding_lacks_data(Finding *finding, const Scene *scene, const Track *track, Instant until);
 
+/* The same for a `calls` probe over the step, and also if it could not tell the calls apart. */
+bool finding_lacks_calls(Finding *finding, const Scene *scene, const Track *calls);
+
 /* Each adds to the note. The last two change the outcome too, and are true, as `judge` is then. */
 void finding_say(Finding *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool finding_break(Finding *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -313,8 +313,7 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
     Instant from = MAX(scene->from, background->driven ? scene->start + longest
                                                        : (scene->start + scene->end) / 2);
     double requests = (double)stretch_length(track_stretch(load, from, scene->end));
-    double calls = (double)stretch_length(track_stretch(background->calls, from, scene->end)) -
-                   background->rate * (double)(scene->end - from) / SECOND;
+    double calls = background_estimate(background, from, scene->end);
     const char *remedy =
         "lower the rate of the load, or put {{id}} in a URL that reaches the dependency";
     if (requests < FEWEST_FOR_TOTALS)
@@ -356,7 +355,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
         track_is_behind(track, scene, scene->now - 100 * MILLISECOND, false) ||
         track_is_behind(track, scene, scene->end + 100 * MILLISECOND, false))
         return false;
-    if (finding_lacks_data(finding, scene, track, scene->end) ||
+    if (finding_lacks_calls(finding, scene, track) ||
         finding_lacks_data(finding, scene, load, scene->end))
         return true;
     g_autoptr(Background) background = background_new(scene, track, load);

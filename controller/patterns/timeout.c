@@ -128,7 +128,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (track_is_behind(track, scene, scene->end, false) ||
         calls_are_undecided(track, scene, settings->within))
         return false;
-    if (finding_lacks_data(finding, scene, track, scene->end))
+    if (finding_lacks_calls(finding, scene, track))
         return true;
     if (target_died(track, scene->start, scene->end))
         return finding_break(finding, "the target died");

@@ -95,6 +95,40 @@ static void task_take_checks(Task *task, unsigned first)
     }
 }
 
+/* What the faults of a step did, taken together. */
+typedef struct {
+    unsigned faults;
+    uint64_t affected, unreached;
+} Reach;
+
+static void task_gather_reach(Task *task, Reach *reach)
+{
+    const StepResult *result = task_result(task);
+    reach->faults += task->step->fault != NULL;
+    reach->affected += result->affected;
+    reach->unreached += message_integer(json_object_get(result->counters, "details"), "unreached");
+    PTR_ARRAY_FOREACH (Task, child, task->children)
+        task_gather_reach(child, reach);
+}
+
+/* A protection that had nothing to react to has not failed. */
+static void task_excuse_check(Task *task, CheckResult *check)
+{
+    Reach reach = {0};
+    task_gather_reach(task, &reach);
+    bool missed = reach.faults > 0 && reach.affected == 0;
+    if (check->outcome == CHECK_HELD || !(missed || reach.unreached))
+        return;
+    g_autofree char *note = check->note;
+    check->note = g_strdup_printf(
+        "%s; but the fault %s", note,
+        reach.unreached ? "missed connections that were older than it and never quiet: run a "
+                          "brief net.reset beside it"
+                        : "struck nothing");
+    if (missed)
+        check->outcome = CHECK_UNKNOWN;
+}
+
 static void task_judge_patterns(Task *task)
 {
     Runner *runner = task->runner;
@@ -108,6 +142,7 @@ static void task_judge_patterns(Task *task)
     for (CheckResult check;
          task->patterns_judged < patterns->len &&
          pattern_judge(patterns->pdata[task->patterns_judged], &scene, &check);) {
+        task_excuse_check(task, &check);
         g_array_append_val(runner->result->checks, check);
         task->patterns_judged++;
     }

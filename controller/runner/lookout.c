@@ -130,6 +130,7 @@ static void lookout_end_call(Lookout *lookout, OpenCall *call, const json_t *eve
         [CALL_ABANDONED] = {ENDING_GIVEN_UP, "the caller gave up"},
         [CALL_EMPTY] = {ENDING_EMPTY, NULL},
         [CALL_UNREACHED] = {ENDING_UNREACHED, "no connection"},
+        [CALL_AHEAD] = {ENDING_EMPTY, NULL},
     };
     size_t how =
         MIN((size_t)json_integer_value(json_array_get(event, 2)), G_N_ELEMENTS(endings) - 1);
@@ -146,7 +147,7 @@ static void lookout_end_call(Lookout *lookout, OpenCall *call, const json_t *eve
         sample.detail = status;
         episode.ending = ENDING_REJECTED;
     }
-    sample.outcome = sample.detail ? SAMPLE_FAILED : SAMPLE_OK;
+    sample.outcome = sample.detail ? SAMPLE_FAILED : how == CALL_AHEAD ? SAMPLE_IDLE : SAMPLE_OK;
     if (lookout_track(lookout))
         track_end(lookout_track(lookout), &episode);
     lookout_sample_call(lookout, call, sample);
@@ -197,7 +198,8 @@ static void lookout_take_report(Lookout *lookout, const json_t *message)
     if (track)
         track_note_vitals(track, (Vitals){complete, (uint64_t)message_integer(message, "served"),
                                           (uint64_t)message_integer(message, "other"),
-                                          (unsigned)message_integer(message, "processes")});
+                                          (unsigned)message_integer(message, "processes"),
+                                          (uint64_t)message_integer(message, "overlaps")});
 }
 
 void lookouts_on_message(Runner *runner, const json_t *message)

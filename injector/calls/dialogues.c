@@ -7,6 +7,9 @@
  * doubtful answer waits for a better one. */
 #define GRACE (200 * MILLISECOND)
 
+/* An HTTP/1 client that says nothing for this long has connected ahead of need. */
+#define PROMPTNESS (20 * MILLISECOND)
+
 typedef enum {
     TURN_IDLE, /* no call is open */
     TURN_DIALLING,
@@ -40,6 +43,7 @@ struct Dialogues {
     GHashTable *sockets; /* Dialogue */
     GQueue waiting;
     json_t *events;
+    uint64_t overlaps;
 };
 
 static void dialogue_free(void *data)
@@ -139,6 +143,8 @@ static void dialogue_send(Dialogues *dialogues, Dialogue *dialogue, const struct
     if (dialogue->opened)
         return;
     dialogue->plain = sighting->flags & SIGHTING_HTTP1;
+    if (dialogue->plain && dialogue->turn == TURN_READY && at - dialogue->since > PROMPTNESS)
+        dialogue_end(dialogues, dialogue, dialogue->since, CALL_AHEAD, 0);
     if (dialogue->turn == TURN_DOUBTING && asks)
         dialogue_settle(dialogues, dialogue);
     if (asks)
@@ -259,6 +265,9 @@ void dialogues_take(Dialogues *dialogues, const struct sighting *sighting)
         dialogue_close(dialogues, dialogue, sighting);
         g_hash_table_remove(dialogues->sockets, &sighting->socket);
         break;
+    case SIGHTING_OVERLAPPED:
+        dialogues->overlaps += !dialogue->opened;
+        break;
     case SIGHTING_OPENED:
         dialogue_open(dialogues, dialogue, at);
         break;
@@ -282,6 +291,11 @@ void dialogues_forget(Dialogues *dialogues, Instant now)
         dialogue_end(dialogues, one, now, CALL_EMPTY, 0);
         dialogue_end_attempts(dialogues, one, now, CALL_EMPTY);
     }
+}
+
+uint64_t dialogues_overlaps(const Dialogues *dialogues)
+{
+    return dialogues->overlaps;
 }
 
 json_t *dialogues_report(Dialogues *dialogues, Instant now)

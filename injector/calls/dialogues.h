@@ -16,5 +16,8 @@ void dialogues_take(Dialogues *dialogues, const struct sighting *sighting);
 /* For when sightings were lost: ends each open call as empty, since its true end may be one. */
 void dialogues_forget(Dialogues *dialogues, Instant now);
 
+/* How many times a connection has seemed to carry a request that is not reported as a call. */
+uint64_t dialogues_overlaps(const Dialogues *dialogues);
+
 /* Hands over the `events` of a `calls` message, given that all up to `now` has been taken. */
 json_t *dialogues_report(Dialogues *dialogues, Instant now);

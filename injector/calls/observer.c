@@ -141,9 +141,10 @@ json_t *observer_report(Observer *observer)
         observer->gap_end = 0;
     }
     json_t *events = dialogues_report(observer->dialogues, complete);
-    return json_pack("{sI sI so sI sI si ss*}", "now",
+    return json_pack("{sI sI so sI sI sI si ss*}", "now",
                      (json_int_t)((clock_now() - observer->origin) / MICROSECOND), "complete",
                      (json_int_t)(MAX(0, complete - observer->origin) / MICROSECOND), "events",
                      events, "served", (json_int_t)totals.served, "other", (json_int_t)totals.other,
-                     "processes", (int)observer->processes, "gap", gap);
+                     "overlaps", (json_int_t)dialogues_overlaps(observer->dialogues), "processes",
+                     (int)observer->processes, "gap", gap);
 }

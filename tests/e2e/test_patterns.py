@@ -1,5 +1,6 @@
 """The pattern checks, against what HAProxy, nginx and curl were told to do."""
 
+import contextlib
 import socket
 import subprocess
 import threading
@@ -281,6 +282,45 @@ def test_dependencies_that_cannot_be_read(box):
     assert_close(figures["trial_interval"], 0.5, slack=0.05)
     assert held(found["stubborn"])["most_attempts"] == held(found["tls"])["most_attempts"] == 3
     broke(found["unguarded"], "never opened")
+
+
+def pipeliner(address):
+    """Asks on one connection, whether or not earlier requests have been answered."""
+    sock = socket.create_connection(address)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return lambda _: web.Reply(sock.send(b"PING\n"))
+
+
+def early_dialler(address):
+    """Connects for the next request as soon as it has given up on one."""
+    spares = []
+
+    def answer(_):
+        with spares.pop() if spares else socket.create_connection(address) as sock:
+            sock.settimeout(0.2)
+            sock.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            with contextlib.suppress(TimeoutError):
+                sock.recv(4096)
+        spares.append(socket.create_connection(address))
+        return web.Reply()
+    return answer
+
+
+def test_calls_that_are_not_what_they_seem(box):
+    fleet = Fleet(box)
+    echo = box.worker("dependency", fleet.wire.far.netns).serve_echo(fleet.main.host)
+    fleet.python("piped", pipeliner, echo, peer=echo)
+    fleet.python("early", early_dialler, fleet.main, rate="3/s")
+    strikes = [fleet.fault("net.delay", "1500ms", delay="500ms", peer=str(echo)),
+               fleet.fault("http.delay", "1500ms", delay="1s")]
+    found = fleet.judge({"parallel": strikes}, "inconclusive", baseline="500ms",
+                        piped=check("bulkhead", "piped", at_most=3),
+                        early=check("timeout", "early", within="1s"))
+    doubted(found["piped"], "overlap on one connection")
+    assert_close(held(found["early"])["timeout"], 0.2, slack=0.05)
+    found = fleet.judge(fleet.fault("http.error", "300ms", path="/none"), "inconclusive",
+                        baseline="300ms", missed=check("fallback", "early", body="spare"))
+    doubted(found["missed"], "struck nothing")
 
 
 def test_bad_keys(desk):

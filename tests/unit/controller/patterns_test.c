@@ -286,6 +286,12 @@ static void a_breaker_is_measured_under_random_load(G_GNUC_UNUSED void **state)
     }
 }
 
+static void large_rounds_of_trials_do_not_hide_the_opening(G_GNUC_UNUSED void **state)
+{
+    expect((Service){20, .threshold = 10, .batch = 12, .rest = SECOND}, BREAKER, CHECK_HELD,
+           "opened after 10 calls");
+}
+
 static void a_breaker_must_stay_open(G_GNUC_UNUSED void **state)
 {
     expect((Service){40, .threshold = 5, .batch = 1, .rest = SECOND, .relapses = true}, BREAKER,
@@ -303,6 +309,7 @@ int main(void)
         cmocka_unit_test(a_rare_excess_is_found_among_health_checks),
         cmocka_unit_test(several_calls_are_not_retries),
         cmocka_unit_test(a_breaker_is_measured_under_random_load),
+        cmocka_unit_test(large_rounds_of_trials_do_not_hide_the_opening),
         cmocka_unit_test(a_breaker_must_stay_open),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
