@@ -80,7 +80,7 @@ static void headers_clear(G_GNUC_UNUSED const Param *param, void *value)
     g_clear_pointer((GArray **)value, g_array_unref);
 }
 
-const ParamType param_headers = {"'NAME: VALUE'", sizeof(GArray *), headers_parse, headers_format,
+const ParamType param_headers = {"NAME:VALUE", sizeof(GArray *), headers_parse, headers_format,
                                  headers_clear};
 
 static bool body_parse(const Param *param, const Node *node, void *value, GError **error)

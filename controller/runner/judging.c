@@ -122,8 +122,8 @@ static void task_excuse_check(Task *task, CheckResult *check)
     g_autofree char *note = check->note;
     check->note = g_strdup_printf(
         "%s; but the fault %s", note,
-        reach.unreached ? "missed connections that were older than it and never quiet: run a "
-                          "brief net.reset beside it"
+        reach.unreached ? "missed connections that were older than it and never quiet: give it a "
+                          "shorter 'quiet', such as 5ms"
                         : "struck nothing");
     if (missed)
         check->outcome = CHECK_UNKNOWN;

@@ -11,7 +11,7 @@ typedef struct {
     CallFilter filter;
     Ramp chance;
     int64_t first;
-    Duration drain;
+    Duration quiet, drain;
     AuthorityFiles ca;
 } InterceptSettings;
 

@@ -151,11 +151,12 @@ static void pooled_try(void *context, int socket)
     if (owner.spared || owner.detour.role != ROLE_NONE ||
         !silence_measure(socket, pool->serves, &silence))
         return;
-    Duration wanted = silence.awaited ? LONGEST_ANSWER : QUIET;
+    Duration quiet = pool->tamper->settings->quiet;
+    Duration wanted = silence.awaited ? LONGEST_ANSWER : quiet;
     if (silence.length >= wanted && socket_end(socket, pooled->holder.process.pid))
         tamper_tally(pool->tamper, TALLY_RECONNECTED);
     else
-        pooled->due = clock_now() + (silence.length < QUIET ? QUIET - silence.length : QUIET);
+        pooled->due = clock_now() + (silence.length < quiet ? quiet - silence.length : quiet);
 }
 
 /* Returns when to come back. */

@@ -14,8 +14,10 @@ static const struct {
     [TALLY_CUT] = {"cut", "calls or connections were still busy after 'drain', and were cut"},
     [TALLY_RECONNECTED] = {"reconnected", "connections from before the fault were closed while "
                                           "quiet, so that their clients reconnect"},
-    [TALLY_UNREACHED] = {"unreached", "connections from before the fault were never quiet for "
-                                      "100ms, so their calls were not reached"},
+    [TALLY_UNREACHED] =
+        {"unreached",
+         "connections from before the fault were never quiet for long enough, so their calls were "
+         "not reached: a shorter 'quiet', such as 5ms, closes them between calls"},
     [TALLY_UNREACHABLE] = {"unreachable",
                            "connections were reset, as the server did not take them"},
     [TALLY_MALFORMED] = {"malformed", "malformed or ambiguous messages were refused"},

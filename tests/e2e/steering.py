@@ -97,7 +97,8 @@ def fetch(address: Address, path: str = "/", **options: str) -> Answer:
 class Chatter:
     """Asks again and again, and reconnects only when a response says to."""
 
-    def __init__(self, address: Address, keep_alive: bool = True) -> None:
+    def __init__(self, address: Address, keep_alive: bool = True, rest: float = 0.002) -> None:
+        self.rest = rest
         self.statuses: collections.Counter[int | str] = collections.Counter()
         self.until = time.monotonic() + scaled(30)
         self.thread = in_background(self.run, address, keep_alive)
@@ -113,7 +114,7 @@ class Chatter:
             self.statuses[answer.status] += 1
             if answer.closes or not keep_alive or isinstance(answer.status, str):
                 caller = None
-            pause(0.002)
+            pause(self.rest)
 
     def stop(self) -> dict[int | str, int]:
         self.until = 0

@@ -73,6 +73,16 @@ def test_a_channel_from_before_is_struck_by_method_and_works_on_afterwards(box, 
     assert details["answered"] >= 10
 
 
+def test_an_error_code_makes_a_failed_attempt(box):
+    channel = Channel(box)
+    run = Run(box, {"fault": "grpc.error", "for": span(60), "target": {"cgroup": "shop"},
+                    "peer": ":8080", "method": "Get"})
+    assert [channel.call(name)[0] for name in ("Cart/Get", "Till/Fail", "Cart/Put")] == [
+        "UNAVAILABLE", "NOT_FOUND", "OK"]
+    [result] = run.stop()
+    assert [each["status"] for each in result["details"]["last_attempts"]] == [503, 404, 200]
+
+
 def test_a_code_that_is_no_error_is_refused(desk):
     for code in (0, "OK", 17):
         run = desk.inject("grpc.error", code=code, cgroup="shop").exits(2)

@@ -169,6 +169,17 @@ def test_connections_from_before_the_fault(box, side):
         assert counts == (3, 0)
 
 
+def test_a_shorter_quiet_reaches_a_connection_under_steady_load(box):
+    route = Route(box, "out")
+    steady = route.client.keep(Chatter, route.address, rest=0.03)
+    pause(0.1)
+    run = route.start(quiet="5ms")
+    pause(0.5)
+    assert steady.stop().get(503)
+    details = finish(run)["details"]
+    assert details["reconnected"] >= 1 and details["unreached"] == 0
+
+
 PROXY = """
 upstream web { server %s; keepalive 4; }
 server {

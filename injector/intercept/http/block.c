@@ -1,5 +1,7 @@
 #include "injector/intercept/http/block.h"
 
+#include "common/grpc.h"
+
 /* Stands before each name and value. */
 typedef struct {
     uint32_t name, value, flags;
@@ -64,11 +66,29 @@ Call block_to_call(const Block *block, HeaderField *fields)
     return call;
 }
 
+/* Of its first three digits. */
+static int pair_number(nghttp2_nv pair)
+{
+    int number = 0;
+    for (size_t index = 0; index < MIN(pair.valuelen, 3); index++)
+        number = number * 10 + g_ascii_digit_value((char)pair.value[index]);
+    return number;
+}
+
 int block_status(const Block *block)
 {
-    nghttp2_nv pair = block->count ? block_next(block, &(size_t){0}) : (nghttp2_nv){0};
-    int status = 0;
-    for (size_t index = 0; index < MIN(pair.valuelen, 3); index++)
-        status = status * 10 + g_ascii_digit_value((char)pair.value[index]);
-    return status;
+    return block->count ? pair_number(block_next(block, &(size_t){0})) : 0;
+}
+
+int block_grpc_status(const Block *block, int otherwise)
+{
+    static const int statuses[GRPC_CODE_COUNT] = {200, 499, 500, 400, 504, 404, 409, 403, 429,
+                                                  400, 409, 400, 501, 500, 503, 500, 401};
+    for (size_t index = 0, at = 0; index < block->count; index++) {
+        nghttp2_nv pair = block_next(block, &at);
+        int code = pair_number(pair);
+        if (slice_equal((Slice){(char *)pair.name, pair.namelen}, SLICE("grpc-status")))
+            return code >= 0 && code < GRPC_CODE_COUNT ? statuses[code] : 500;
+    }
+    return otherwise;
 }

@@ -23,3 +23,6 @@ Call block_to_call(const Block *block, HeaderField *fields);
 
 /* Of a response: its first header is the status. */
 int block_status(const Block *block);
+
+/* The HTTP status that means what its `grpc-status` does, or `otherwise` if it has none. */
+int block_grpc_status(const Block *block, int otherwise);

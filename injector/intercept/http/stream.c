@@ -297,6 +297,9 @@ static void stream_pass_refusal(const Stream *stream)
 
 void stream_note_delivery(Stream *stream)
 {
+    const Message *response = &stream->messages[SIDE_SERVER];
+    stream->attempt.status = block_grpc_status(
+        response->trailers.count ? &response->trailers : &response->head, stream->attempt.status);
     stream->delivered = true;
     attempt_report(&stream->attempt, OUTCOME_ANSWERED);
     stream_pass_refusal(stream);

@@ -77,7 +77,11 @@ static void test_help_lists_each_key_of_each_kind_once(G_GNUC_UNUSED void **stat
         assert_null(strstr(help, "--announce-fd"));
         g_autoptr(GPtrArray) rows = params_list((*kind)->params);
         PTR_ARRAY_FOREACH (const Param, row, rows) {
-            g_autofree char *flag = g_strdelimit(g_strdup_printf("\n  --%s ", row->name), "_", '-');
+            bool nested = row->type == &param_struct;
+            g_autofree char *flag =
+                g_strdelimit(g_strdup_printf("\n  --%s%s%s ", row->name, nested ? "-" : "",
+                                             nested ? row->table->name : ""),
+                             "_", '-');
             assert_contains(help, flag);
             assert_ptr_equal(strstr(help, flag), g_strrstr(help, flag));
         }
