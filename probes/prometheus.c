@@ -49,40 +49,44 @@ static bool prometheus_validate(void *data, const Node *map, GError **error)
     return true;
 }
 
-static SampleOutcome missing_quote(char **detail, const char *lead, const json_t *words)
+static SampleOutcome missing_quote(const Reply *reply, char **detail, const char *lead,
+                                   const json_t *words)
 {
     const char *text = json_string_value(words);
-    g_autofree char *quote = text_abridge(text ? text : "no reason given", QUOTE_LIMIT);
+    g_autofree char *hidden = message_hide_secrets(reply->message, text ? text : "no reason given");
+    g_autofree char *quote = text_abridge(hidden, QUOTE_LIMIT);
     return judged(SAMPLE_MISSING, detail, "%s: %s", lead, quote);
 }
 
-static SampleOutcome point_judge(Request *request, const json_t *point, char **detail)
+static SampleOutcome point_judge(Request *request, const Reply *reply, const json_t *point,
+                                 char **detail)
 {
     const json_t *number = json_array_get(point, 1);
     double value = field_number(number);
     if (!json_is_string(number))
         return judged(SAMPLE_MISSING, detail, "the result holds no number");
     if (isnan(value))
-        return missing_quote(detail, "the result is not a finite number", number);
+        return missing_quote(reply, detail, "the result is not a finite number", number);
     request_note_value(request, value);
     return SAMPLE_OK;
 }
 
-static SampleOutcome result_judge(Request *request, json_t *root, char **detail)
+static SampleOutcome result_judge(Request *request, const Reply *reply, json_t *root, char **detail)
 {
     const json_t *type = field_find(root, "data.resultType");
     const json_t *result = field_find(root, "data.result");
     if (field_equals(type, "scalar"))
-        return point_judge(request, result, detail);
+        return point_judge(request, reply, result, detail);
     if (!field_equals(type, "vector"))
-        return missing_quote(detail, "the result is neither a scalar nor an instant vector", type);
+        return missing_quote(reply, detail, "the result is neither a scalar nor an instant vector",
+                             type);
     size_t count = json_array_size(result);
     if (count == 0)
         return judged(SAMPLE_MISSING, detail, "the result is empty");
     if (count > 1)
         return judged(SAMPLE_MISSING, detail,
                       "the result has %zu series; narrow the query, or wrap it in sum()", count);
-    return point_judge(request, json_object_get(json_array_get(result, 0), "value"), detail);
+    return point_judge(request, reply, json_object_get(json_array_get(result, 0), "value"), detail);
 }
 
 /* A warning tells of data that could not be reached, unless it is advice about the query. */
@@ -104,7 +108,7 @@ static SampleOutcome prometheus_judge(G_GNUC_UNUSED void *context, Request *requ
     /* A refusal's words are left out, since they may repeat the credentials. */
     if (field_equals(status, "error") && reply->status != 401 && reply->status != 403) {
         g_autofree char *lead = g_strdup_printf("error reply, status %d", reply->status);
-        return missing_quote(detail, lead, json_object_get(root, "error"));
+        return missing_quote(reply, detail, lead, json_object_get(root, "error"));
     }
     if (reply->status != 200)
         return judged(SAMPLE_MISSING, detail, "status %d", reply->status);
@@ -116,8 +120,8 @@ static SampleOutcome prometheus_judge(G_GNUC_UNUSED void *context, Request *requ
     if (!field_equals(status, "success"))
         return judged(SAMPLE_MISSING, detail, "the reply is not from Prometheus's query API");
     const json_t *warning = warning_find(root);
-    return warning ? missing_quote(detail, "the result may be partial", warning)
-                   : result_judge(request, root, detail);
+    return warning ? missing_quote(reply, detail, "the result may be partial", warning)
+                   : result_judge(request, reply, root, detail);
 }
 
 static void *prometheus_open(Loop *loop, const ProbeSpec *spec, GError **error)

@@ -92,6 +92,7 @@ static SampleOutcome transfer_judge_reply(Transfer *transfer, char **detail)
     long status = 0;
     curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
     transfer->reply.status = (int)status;
+    transfer->reply.message = transfer->client->message;
     curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_TYPE, &transfer->reply.type);
     request_note_reply(transfer->request);
     const ReplyReader *reader = &transfer->client->reader;

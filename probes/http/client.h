@@ -5,7 +5,8 @@
 #include "probes/methods.h"
 
 typedef struct {
-    Instant asked; /* when the request was sent */
+    const Message *message; /* that it answers */
+    Instant asked;          /* when the request was sent */
     int status;
     const char *type; /* its Content-Type, or NULL */
     GString *body;    /* as much as the reader keeps */

@@ -101,6 +101,7 @@ static void credentials_add(Credentials *credentials, const char *name, const ch
 {
     Header header = {.name = g_strdup(name), .value = g_strconcat(prefix, value, NULL)};
     g_array_append_val(credentials->headers, header);
+    g_ptr_array_add(credentials->values, g_strdup(value));
 }
 
 static bool header_read(Credentials *credentials, const char *name, const char *prefix,
@@ -123,6 +124,7 @@ static bool basic_read(Credentials *credentials, GError **error)
     g_autofree char *pair = g_strconcat(user, ":", password, NULL);
     g_autofree char *encoded = g_base64_encode((const guchar *)pair, strlen(pair));
     credentials_add(credentials, "Authorization", "Basic ", encoded);
+    g_ptr_array_add(credentials->values, g_steal_pointer(&password));
     return true;
 }
 
@@ -165,7 +167,8 @@ static bool certificates_read(Credentials *credentials, GError **error)
 Credentials *credentials_read(const CredentialSettings *settings, GError **error)
 {
     g_autoptr(Credentials) credentials = g_new(Credentials, 1);
-    *credentials = (Credentials){settings, .headers = headers_new()};
+    *credentials = (Credentials){settings, .headers = headers_new(),
+                                 .values = g_ptr_array_new_with_free_func(g_free)};
     if (!headers_read(credentials, error) || !certificates_read(credentials, error))
         return NULL;
     return g_steal_pointer(&credentials);
@@ -174,6 +177,7 @@ Credentials *credentials_read(const CredentialSettings *settings, GError **error
 void credentials_free(Credentials *credentials)
 {
     g_array_unref(credentials->headers);
+    g_ptr_array_unref(credentials->values);
     if (credentials->cert)
         g_string_free(credentials->cert, true);
     if (credentials->key)

@@ -31,7 +31,8 @@ bool credential_settings_validate(const CredentialSettings *settings, const Node
 
 typedef struct {
     const CredentialSettings *settings;
-    GArray *headers; /* Header: those that hold a secret */
+    GArray *headers;   /* Header: those that hold a secret */
+    GPtrArray *values; /* char *: the secrets, as read and as sent */
     GString *cert, *key;
 } Credentials;
 

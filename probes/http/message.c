@@ -114,3 +114,11 @@ struct curl_slist *message_apply(const Message *message, CURL *handle)
     credentials_set_tls(message->credentials, handle);
     return headers;
 }
+
+char *message_hide_secrets(const Message *message, const char *text)
+{
+    GString *hidden = g_string_new(text);
+    PTR_ARRAY_FOREACH (const char, secret, message->credentials->values)
+        g_string_replace(hidden, secret, "[secret]", 0);
+    return g_string_free(hidden, false);
+}

@@ -24,3 +24,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Message, message_free)
 
 /* Sets up one request, with a new id. The caller frees the list after the handle. */
 struct curl_slist *message_apply(const Message *message, CURL *handle);
+
+/* A copy of a server's words, without any of the message's secrets that they repeat. */
+char *message_hide_secrets(const Message *message, const char *text);

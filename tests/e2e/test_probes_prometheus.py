@@ -50,6 +50,7 @@ def test_only_one_number_is_healthy(box):
                  "the result is empty": server | {"query": "no_such_metric"},
                  "2 series": server | {"query": two},
                  "parse error": server | {"query": "sum("},
+                 '"[secret]"': server | {"query": f"{PASSWORD}(1)"},
                  "matrix": server | {"query": "vector(1)[1m:10s]"},
                  "status 401": server | {"query": "1", "basic": {"user": "ann", "password": "no"}},
                  "connection refused": {"prometheus": "http://127.0.0.1:9", "query": "1",
