@@ -14,7 +14,8 @@ add_compile_definitions(_GNU_SOURCE SQUALL_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson yaml-0.1 libevent_core)
+pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson yaml-0.1 libevent_core
+                  libnats)
 pkg_check_modules(KERNEL REQUIRED IMPORTED_TARGET libbpf>=1.0 libnl-route-3.0 libevent_extra
                   libseccomp)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
@@ -34,7 +35,7 @@ endfunction()
 squall_part(common PkgConfig::BASE m)
 squall_part(probes common PkgConfig::CURL resolv)
 squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT)
-squall_part(agent injector)
+squall_part(agent injector probes)
 squall_part(controller probes injector)
 squall_part(cli controller agent)
 

@@ -2,7 +2,7 @@
  * read from memory. Each change is stored on a worker, and `done` says how that went. */
 #pragma once
 
-#include "agent/worker.h"
+#include "common/worker.h"
 
 typedef struct Ledger Ledger;
 

@@ -46,6 +46,15 @@ bool policies_admit(const GPtrArray *policies, const char *kind, const Target *t
                     Duration duration, GError **error);
 bool policies_admit_victims(const GPtrArray *policies, int64_t victims, GError **error);
 
+/* Whether a run that strikes may begin now, as far as its hosts' own state does not matter: by
+ * `blackout`, for the `length` that it expects, which may be 0; and by `require_abort`. */
+typedef struct {
+    bool guarded; /* it has an abort rule */
+    bool remote;  /* it strikes hosts other than the controller's */
+    Duration length;
+} Venture;
+bool policies_admit_venture(const GPtrArray *policies, const Venture *venture, GError **error);
+
 /* What must stay free: the larger of the two. */
 typedef struct {
     int64_t bytes;

@@ -3,7 +3,7 @@
 #include "common/protocol.h"
 #include "common/units.h"
 #include "controller/local/enclosure.h"
-#include "controller/local/uplink.h"
+#include "controller/fleet/uplink.h"
 #include "controller/runner/session.h"
 
 typedef struct {

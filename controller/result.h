@@ -18,6 +18,15 @@ typedef enum {
 /* "skipped", "running", "done", "failed" or "interrupted" */
 const char *step_status_name(StepStatus status);
 
+/* What a fault is on one host. Its JSON is described in docs/protocol.md, and is NULL until the
+ * agent has sent it. */
+typedef struct {
+    char *name;
+    uint64_t matched, affected;
+    json_t *plan;
+    json_t *counters;
+} StepHost;
+
 /* A step, or a rollback step. Those of a `parallel` follow it, one level deeper. */
 typedef struct {
     char *name;        /* as given, else "step 2" or "step 2.1" */
@@ -29,11 +38,8 @@ typedef struct {
     Duration started; /* since the start of the run */
     Duration elapsed;
 
-    /* Of a fault. Its JSON is described in docs/protocol.md, and is NULL until the agent sent it.
-     */
-    uint64_t matched, affected;
-    json_t *plan;
-    json_t *counters; /* has `details` and `notes` */
+    GArray *hosts; /* StepHost: where a fault, or a program with `hosts`, was planned */
+    uint64_t matched, affected; /* on all of them */
 } StepResult;
 
 typedef enum { CHECK_HELD, CHECK_BROKEN, CHECK_UNKNOWN } CheckOutcome;
@@ -66,7 +72,7 @@ typedef struct {
     unsigned findings; /* of that verdict */
     bool dry_run;      /* if so, VERDICT_PASSED only means that it was planned: show "planned" */
     int64_t seed;
-    char *host; /* the agent's, or NULL */
+    bool spreads; /* the experiment names hosts, so their names are worth showing */
     Duration elapsed;
     Duration recovery_time; /* or -1 if it was not measured, or steady state did not return */
     int command_status;  /* of `-- COMMAND`, 128 + N for signal N; -1 unless it ended by itself */
@@ -77,6 +83,11 @@ typedef struct {
     GPtrArray *warnings; /* char * */
     json_t *limits;      /* the tightest value of each limit, as text; or NULL */
 } Result;
+
+/* The `details` of all its hosts, with numbers summed; and their `notes`, each led by the host's
+ * name if there are several. NULL if no host has sent counters. */
+json_t *step_result_details(const StepResult *step);
+json_t *step_result_notes(const StepResult *step);
 
 /* Has nothing against it yet, and an empty reason. Both arguments may be NULL. */
 Result *result_new(const char *id, const char *name);

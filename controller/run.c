@@ -6,7 +6,7 @@
 #include "controller/local/child.h"
 #include "controller/local/enclosure.h"
 #include "controller/local/keeper_process.h"
-#include "controller/local/uplink.h"
+#include "controller/fleet/uplink.h"
 #include "controller/runner/runner.h"
 
 /* How soon a probe follows its target into another namespace. */

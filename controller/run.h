@@ -1,11 +1,12 @@
-/* Runs an experiment on this host. */
+/* Runs an experiment on this host, or on those that it names. */
 #pragma once
 
 #include "controller/experiment.h"
+#include "controller/fleet/fleet.h"
 #include "controller/observer.h"
 
 typedef struct {
-    const char *policy; /* the `--policy` flag, or NULL */
+    Reach reach;
     bool dry_run;
     bool yes; /* `--yes`: a fault on the whole host needs no abort rule */
     Observer observer;

@@ -1,6 +1,7 @@
 /* `PROBE.METRIC OP VALUE [over WINDOW]` */
 #pragma once
 
+#include "controller/fleet/selector.h"
 #include "probes/probe.h"
 
 /* A window keeps each of its samples, so its size has a cap. */
@@ -11,6 +12,9 @@ typedef struct {
     unsigned index; /* among the experiment's probes */
     ProbeSpec *spec;
     Duration phase; /* how long after the others it starts */
+
+    /* Whose agents carry it out: its own, or for `calls` the experiment's. NULL for this host. */
+    const Selector *hosts;
 } NamedProbe;
 
 /* `probes` maps names to NamedProbe. The error has the nearest name, and no position. */

@@ -3,6 +3,7 @@
 
 #include "common/policy.h"
 #include "controller/experiment.h"
+#include "controller/fleet/selector.h"
 #include "controller/model/condition.h"
 #include "controller/patterns/pattern.h"
 #include "injector/kinds.h"
@@ -33,6 +34,12 @@ typedef struct {
     bool targets_command, lasts_longest;
     bool owns_command; /* by `target: {command}`: the command ends with the fault */
 
+    /* Where it acts: its own, or else that of a `parallel` or of the experiment, which a `run` step
+     * does not inherit. NULL for the controller's host. */
+    const Selector *hosts;
+    const Quota *wave; /* of a step that is one wave of several, which follow one another */
+    bool widens;       /* a wave after the first: it starts only if the last one held */
+
     GArray *expect_nodes, *child_nodes, *words; /* as loaded: Node *, Node * and char * */
 } Step;
 
@@ -42,6 +49,8 @@ struct Experiment {
     Duration recovery;
     int64_t seed; /* -1 to draw one */
     Policy *limits;
+    Selector *hosts;
+    bool spreads; /* a step or a probe has hosts */
     GPtrArray *probes;           /* NamedProbe */
     GHashTable *probes_by_name;  /* to the same */
     GPtrArray *conditions;       /* Condition: the owner of them all */
@@ -70,6 +79,14 @@ char *step_describe(const Step *step);
 
 /* The same of a fault step, with `spec` in place of its own. */
 char *fault_step_describe(const Step *step, const FaultSpec *spec);
+
+/* Whether the fault names hosts as peers, so that its spec holds a stand-in for them. */
+bool step_has_peer_hosts(const Step *step);
+
+/* The step's spec as that host must get it, for each of `struck`, which holds Host: json_t, with
+ * the addresses of hosts in place of their selectors. Fails with ERROR_REFUSED. */
+GPtrArray *step_resolve_peers(const Step *step, const json_t *spec, const GPtrArray *struck,
+                              const Census *census, int64_t seed, GError **error);
 
 /* Sets the length of the baseline, and warns of conditions that cannot be judged as written.
  * `document` is the experiment's map. */

@@ -99,30 +99,30 @@ static void task_take_checks(Task *task, unsigned first)
 typedef struct {
     unsigned faults;
     uint64_t affected, unreached;
-} Reach;
+} Impact;
 
-static void task_gather_reach(Task *task, Reach *reach)
+static void task_gather_impact(Task *task, Impact *impact)
 {
     const StepResult *result = task_result(task);
-    reach->faults += task->step->fault != NULL;
-    reach->affected += result->affected;
-    reach->unreached += message_integer(json_object_get(result->counters, "details"), "unreached");
+    impact->faults += task->step->fault != NULL;
+    impact->affected += result->affected;
+    impact->unreached += message_integer(json_object_get(result->counters, "details"), "unreached");
     PTR_ARRAY_FOREACH (Task, child, task->children)
-        task_gather_reach(child, reach);
+        task_gather_impact(child, impact);
 }
 
 /* A protection that had nothing to react to has not failed. */
 static void task_excuse_check(Task *task, CheckResult *check)
 {
-    Reach reach = {0};
-    task_gather_reach(task, &reach);
-    bool missed = reach.faults > 0 && reach.affected == 0;
-    if (check->outcome == CHECK_HELD || !(missed || reach.unreached))
+    Impact impact = {0};
+    task_gather_impact(task, &impact);
+    bool missed = impact.faults > 0 && impact.affected == 0;
+    if (check->outcome == CHECK_HELD || !(missed || impact.unreached))
         return;
     g_autofree char *note = check->note;
     check->note = g_strdup_printf(
         "%s; but the fault %s", note,
-        reach.unreached ? "missed connections that were older than it and never quiet: give it a "
+        impact.unreached ? "missed connections that were older than it and never quiet: give it a "
                           "shorter 'quiet', such as 5ms"
                         : "struck nothing");
     if (missed)

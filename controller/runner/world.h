@@ -4,6 +4,8 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/error.h"
+#include "controller/fleet/roster.h"
+#include "controller/fleet/store.h"
 #include "probes/probe.h"
 
 typedef struct {
@@ -22,13 +24,16 @@ typedef struct {
     void (*wake_at)(void *context, Instant when);
 
     /* Leads to runner_on_connected or runner_on_lost. Messages may be sent at once. */
-    void (*agent_connect)(void *context);
+    void (*agent_connect)(void *context, const Host *host);
 
     /* Takes ownership of `message`. */
-    void (*agent_send)(void *context, json_t *message);
+    void (*agent_send)(void *context, const Host *host, json_t *message);
 
     /* Nothing more is heard of this connection. */
-    void (*agent_disconnect)(void *context);
+    void (*agent_disconnect)(void *context, const Host *host);
+
+    /* Does store_change, perhaps on another thread, and leads to runner_on_recorded. */
+    void (*record_change)(void *context, RecordChange change, void *subject);
 
     void (*probes_start)(void *context, Instant first);
 

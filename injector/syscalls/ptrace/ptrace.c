@@ -41,26 +41,26 @@ static char *ptrace_offer(Fault *fault, const Selection *selection, GError **err
                     "tens of microseconds");
 }
 
-static void job_enrol(Roster *roster, void *context)
+static void job_enrol(Muster *muster, void *context)
 {
     Errand *errand = context;
     ARRAY_FOREACH (const Process, process, errand->processes)
         if (!process->essential)
-            roster_enrol(roster, errand->watch, process, errand->error ? NULL : &errand->error);
-    errand->traced = roster_list(roster, errand->watch);
+            muster_enrol(muster, errand->watch, process, errand->error ? NULL : &errand->error);
+    errand->traced = muster_list(muster, errand->watch);
 }
 
-static void job_spare(Roster *roster, void *context)
+static void job_spare(Muster *muster, void *context)
 {
     const Errand *errand = context;
     ARRAY_FOREACH (const Process, process, errand->processes)
-        roster_dismiss(roster, errand->watch, process->pid);
-    roster_recall(roster);
+        muster_dismiss(muster, errand->watch, process->pid);
+    muster_recall(muster);
 }
 
-static void job_dismiss(Roster *roster, void *watch)
+static void job_dismiss(Muster *muster, void *watch)
 {
-    roster_dismiss(roster, watch, 0);
+    muster_dismiss(muster, watch, 0);
 }
 
 static bool ptrace_close(void *state, G_GNUC_UNUSED GError **error)

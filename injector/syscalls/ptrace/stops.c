@@ -18,13 +18,13 @@ static CallInfo tracee_ask(const Tracee *tracee)
 
 /* A thread that is let go during a group stop stays stopped. One that is entering a call is kept
  * until the call's exit, where an EINTR that the tracer has caused can be hidden. */
-static void tracee_resume(Roster *roster, Tracee *tracee, int request, long signal)
+static void tracee_resume(Muster *muster, Tracee *tracee, int request, long signal)
 {
     pid_t thread = tracee->call.thread;
     if (tracee->subject->watches->len || tracee->inside)
         ptrace(request, thread, 0, signal);
     else if (ptrace(PTRACE_DETACH, thread, 0, signal) == 0)
-        roster_forget(roster, thread);
+        muster_forget(muster, thread);
 }
 
 /* Drops the charges that have lapsed. Returns when to look again, or 0 if the call is due. */
@@ -46,7 +46,7 @@ static Instant tracee_weigh(Tracee *tracee, Instant now)
     return due > now ? MIN(due, lapse) : 0;
 }
 
-static void tracee_release(Roster *roster, Tracee *tracee)
+static void tracee_release(Muster *muster, Tracee *tracee)
 {
     ARRAY_FOREACH (const Charge, charge, tracee->charges)
         tracee->error = MAX(tracee->error, charge->sentence.error);
@@ -55,7 +55,7 @@ static void tracee_release(Roster *roster, Tracee *tracee)
         registers_cancel_call(&tracee->call);
     else if (!tracee->subject->watches->len)
         ptrace(PTRACE_INTERRUPT, tracee->call.thread, 0, 0);
-    tracee_resume(roster, tracee, PTRACE_SYSCALL, 0);
+    tracee_resume(muster, tracee, PTRACE_SYSCALL, 0);
 }
 
 static void tracee_judge(Tracee *tracee)
@@ -70,7 +70,7 @@ static void tracee_judge(Tracee *tracee)
     }
 }
 
-static Instant tracee_enter(Roster *roster, Tracee *tracee, const CallInfo *info)
+static Instant tracee_enter(Muster *muster, Tracee *tracee, const CallInfo *info)
 {
     int number = info->arch == NATIVE_ARCH ? (int)info->entry.nr : -1;
     Instant now = tracee->held_since = clock_now();
@@ -84,13 +84,13 @@ static Instant tracee_enter(Roster *roster, Tracee *tracee, const CallInfo *info
         tracee_judge(tracee);
     Instant review = tracee_weigh(tracee, now);
     if (review)
-        g_hash_table_add(roster->held, tracee);
+        g_hash_table_add(muster->held, tracee);
     else
-        tracee_release(roster, tracee);
+        tracee_release(muster, tracee);
     return review ? review : NEVER;
 }
 
-static Instant tracee_pass_call(Roster *roster, Tracee *tracee)
+static Instant tracee_pass_call(Muster *muster, Tracee *tracee)
 {
     bool leaving = tracee->inside;
     tracee->inside = false;
@@ -100,13 +100,13 @@ static Instant tracee_pass_call(Roster *roster, Tracee *tracee)
     } else if (!leaving || wait_is_fragile(&tracee->call)) {
         CallInfo info = tracee_ask(tracee);
         if (info.op == PTRACE_SYSCALL_INFO_ENTRY)
-            return tracee_enter(roster, tracee, &info);
+            return tracee_enter(muster, tracee, &info);
         if (info.op == PTRACE_SYSCALL_INFO_EXIT && info.exit.rval == -EINTR)
             wait_mend(&tracee->wait, &tracee->call);
         else
             tracee->wait.repeating = false;
     }
-    tracee_resume(roster, tracee, PTRACE_SYSCALL, 0);
+    tracee_resume(muster, tracee, PTRACE_SYSCALL, 0);
     return NEVER;
 }
 
@@ -118,55 +118,55 @@ static pid_t tracee_event_thread(const Tracee *tracee)
 }
 
 /* The thread that made the call has taken the id of the first one, which died unannounced. */
-static void tracee_note_exec(Roster *roster, Tracee *tracee)
+static void tracee_note_exec(Muster *muster, Tracee *tracee)
 {
     pid_t former = tracee_event_thread(tracee);
     if (former != tracee->call.thread)
-        roster_forget(roster, former);
-    g_hash_table_remove(roster->held, tracee);
+        muster_forget(muster, former);
+    g_hash_table_remove(muster->held, tracee);
     g_array_set_size(tracee->charges, 0);
     tracee->error = 0;
     tracee->call.number = -1;
-    roster_vet(tracee->subject);
+    muster_vet(tracee->subject);
 }
 
-static void tracee_pass_event(Roster *roster, Tracee *tracee, int event, int signal)
+static void tracee_pass_event(Muster *muster, Tracee *tracee, int event, int signal)
 {
     if (event == PTRACE_EVENT_EXEC)
-        tracee_note_exec(roster, tracee);
+        tracee_note_exec(muster, tracee);
     else if (event && event != PTRACE_EVENT_STOP)
-        roster_find(roster, tracee_event_thread(tracee)); /* while its parent is sure to live */
+        muster_find(muster, tracee_event_thread(tracee)); /* while its parent is sure to live */
     else if (tracee->fresh && tracee_ask(tracee).arch == NATIVE_ARCH &&
              registers_show_interruption(&tracee->call))
         wait_mend(&tracee->wait, &tracee->call);
     tracee->fresh = tracee->inside = false;
     bool group_stop = event == PTRACE_EVENT_STOP && signal != SIGTRAP;
-    tracee_resume(roster, tracee, group_stop ? PTRACE_LISTEN : PTRACE_SYSCALL, event ? 0 : signal);
+    tracee_resume(muster, tracee, group_stop ? PTRACE_LISTEN : PTRACE_SYSCALL, event ? 0 : signal);
 }
 
-Instant stops_handle(Roster *roster, pid_t thread, int status)
+Instant stops_handle(Muster *muster, pid_t thread, int status)
 {
-    Tracee *tracee = WIFSTOPPED(status) ? roster_find(roster, thread) : NULL;
+    Tracee *tracee = WIFSTOPPED(status) ? muster_find(muster, thread) : NULL;
     if (!tracee)
-        roster_forget(roster, thread);
+        muster_forget(muster, thread);
     else if (WSTOPSIG(status) == CALL_STOP)
-        return tracee_pass_call(roster, tracee);
+        return tracee_pass_call(muster, tracee);
     else
-        tracee_pass_event(roster, tracee, status >> 16, WSTOPSIG(status));
+        tracee_pass_event(muster, tracee, status >> 16, WSTOPSIG(status));
     return NEVER;
 }
 
-Instant stops_review(Roster *roster)
+Instant stops_review(Muster *muster)
 {
     Instant now = clock_now(), next = NEVER;
-    g_autoptr(GList) held = g_hash_table_get_keys(roster->held);
+    g_autoptr(GList) held = g_hash_table_get_keys(muster->held);
     for (const GList *link = held; link; link = link->next) {
         Instant review = tracee_weigh(link->data, now);
         if (review) {
             next = MIN(next, review);
         } else {
-            g_hash_table_remove(roster->held, link->data);
-            tracee_release(roster, link->data);
+            g_hash_table_remove(muster->held, link->data);
+            tracee_release(muster, link->data);
         }
     }
     return next;
@@ -178,7 +178,7 @@ static gboolean tracee_is_pending(G_GNUC_UNUSED void *id, void *data, G_GNUC_UNU
     return tracee->error || tracee->fresh;
 }
 
-bool stops_are_pending(const Roster *roster)
+bool stops_are_pending(const Muster *muster)
 {
-    return g_hash_table_find(roster->tracees, tracee_is_pending, NULL) != NULL;
+    return g_hash_table_find(muster->tracees, tracee_is_pending, NULL) != NULL;
 }

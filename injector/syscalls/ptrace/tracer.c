@@ -28,7 +28,7 @@ struct Tracer {
     void *context;
 
     /* The tracing thread's. */
-    Roster roster;
+    Muster muster;
     Instant alarm, parting;
 };
 
@@ -40,7 +40,7 @@ typedef struct {
 static void bell_hear(G_GNUC_UNUSED int signal, siginfo_t *info, G_GNUC_UNUSED void *context)
 {
     if (info->si_code == SI_TIMER)
-        roster_break_wait(info->si_value.sival_ptr);
+        muster_break_wait(info->si_value.sival_ptr);
 }
 
 static void bell_set(const Tracer *tracer, Instant when)
@@ -57,7 +57,7 @@ static int bell_create(Tracer *tracer)
               NULL);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = BELL_SIGNAL,
-                             .sigev_value.sival_ptr = &tracer->roster};
+                             .sigev_value.sival_ptr = &tracer->muster};
     event._sigev_un._tid = gettid();
     return timer_create(CLOCK_MONOTONIC, &event, &tracer->bell) < 0 ? errno : 0;
 }
@@ -74,10 +74,10 @@ static void tracer_attend(Tracer *tracer)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tracer->lock);
     if (tracer->job) {
         bell_set(tracer, clock_now() + BELL_REPEAT);
-        tracer->job(&tracer->roster, tracer->context);
+        tracer->job(&tracer->muster, tracer->context);
     }
     tracer->job = NULL;
-    Instant review = stops_review(&tracer->roster);
+    Instant review = stops_review(&tracer->muster);
     tracer->alarm = MIN(review, tracer->parting);
     bell_set(tracer, tracer->alarm);
     g_cond_signal(&tracer->done);
@@ -85,7 +85,7 @@ static void tracer_attend(Tracer *tracer)
 
 static void tracer_handle(Tracer *tracer, Report report)
 {
-    Instant review = stops_handle(&tracer->roster, report.thread, report.status);
+    Instant review = stops_handle(&tracer->muster, report.thread, report.status);
     if (review < tracer->alarm)
         bell_set(tracer, tracer->alarm = review);
 }
@@ -116,7 +116,7 @@ static void tracer_serve_one(Tracer *tracer)
 static bool tracer_is_finished(const Tracer *tracer)
 {
     return tracer->parting != NEVER &&
-           (!stops_are_pending(&tracer->roster) || clock_now() >= tracer->parting);
+           (!stops_are_pending(&tracer->muster) || clock_now() >= tracer->parting);
 }
 
 /* When it returns, the kernel lets go of every thread that is still traced, and wakes none. */
@@ -157,12 +157,12 @@ void tracer_run(Tracer *tracer, TracerJob job, void *context)
     tracer_await(tracer);
 }
 
-static void job_recall(Roster *roster, G_GNUC_UNUSED void *context)
+static void job_recall(Muster *muster, G_GNUC_UNUSED void *context)
 {
-    roster_recall(roster);
+    muster_recall(muster);
 }
 
-static void job_part(G_GNUC_UNUSED Roster *roster, void *context)
+static void job_part(G_GNUC_UNUSED Muster *muster, void *context)
 {
     Tracer *tracer = context;
     tracer->parting = clock_now() + PARTING_PATIENCE;
@@ -174,7 +174,7 @@ static void tracer_free(Tracer *tracer)
         g_thread_join(tracer->thread);
     if (tracer->thread && !tracer->bell_error)
         timer_delete(tracer->bell);
-    roster_clear(&tracer->roster);
+    muster_clear(&tracer->muster);
     g_cond_clear(&tracer->done);
     g_mutex_clear(&tracer->lock);
     g_free(tracer);
@@ -187,7 +187,7 @@ static Tracer *tracer_start(GError **error)
     *tracer = (Tracer){.woken = true, .job = job_recall, .alarm = NEVER, .parting = NEVER};
     g_mutex_init(&tracer->lock);
     g_cond_init(&tracer->done);
-    roster_init(&tracer->roster);
+    muster_init(&tracer->muster);
     tracer->thread = g_thread_try_new("squall-tracer", tracer_main, tracer, error);
     if (tracer->thread) {
         tracer_await(tracer);

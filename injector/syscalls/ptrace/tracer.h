@@ -2,7 +2,7 @@
 #pragma once
 
 #include "injector/fault.h"
-#include "injector/syscalls/ptrace/roster.h"
+#include "injector/syscalls/ptrace/muster.h"
 
 /* Worker. The injector's tracer, which is started if need be. Give it up with tracer_release. */
 Tracer *tracer_acquire(Injector *injector, GError **error);
@@ -12,7 +12,7 @@ Tracer *tracer_acquire(Injector *injector, GError **error);
 void tracer_release(Injector *injector);
 
 /* Worker. Has the tracing thread do the job and then review held calls, and waits for that. */
-typedef void (*TracerJob)(Roster *roster, void *context);
+typedef void (*TracerJob)(Muster *muster, void *context);
 void tracer_run(Tracer *tracer, TracerJob job, void *context);
 
 /* Any thread. Has held calls reviewed, and does not wait. */

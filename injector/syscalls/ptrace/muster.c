@@ -1,4 +1,4 @@
-#include "injector/syscalls/ptrace/roster.h"
+#include "injector/syscalls/ptrace/muster.h"
 
 #include <fcntl.h>
 #include <sys/ptrace.h>
@@ -88,34 +88,34 @@ static void tracee_free(void *data)
     g_free(tracee);
 }
 
-void roster_init(Roster *roster)
+void muster_init(Muster *muster)
 {
-    roster->subjects = g_hash_table_new_full(NULL, NULL, NULL, subject_free);
-    roster->tracees = g_hash_table_new_full(NULL, NULL, NULL, tracee_free);
-    roster->held = g_hash_table_new(NULL, NULL);
+    muster->subjects = g_hash_table_new_full(NULL, NULL, NULL, subject_free);
+    muster->tracees = g_hash_table_new_full(NULL, NULL, NULL, tracee_free);
+    muster->held = g_hash_table_new(NULL, NULL);
 }
 
-void roster_clear(Roster *roster)
+void muster_clear(Muster *muster)
 {
-    g_hash_table_unref(roster->held);
-    g_hash_table_unref(roster->tracees);
-    g_hash_table_unref(roster->subjects);
+    g_hash_table_unref(muster->held);
+    g_hash_table_unref(muster->tracees);
+    g_hash_table_unref(muster->subjects);
 }
 
-static Subject *roster_subject(const Roster *roster, pid_t pid)
+static Subject *muster_subject(const Muster *muster, pid_t pid)
 {
-    return g_hash_table_lookup(roster->subjects, GINT_TO_POINTER(pid));
+    return g_hash_table_lookup(muster->subjects, GINT_TO_POINTER(pid));
 }
 
-/* A process that is new to the roster inherits the watches of `parent`, which may be NULL. */
-static Tracee *roster_add(Roster *roster, pid_t thread, pid_t pid, const Subject *parent)
+/* A process that is new to the muster inherits the watches of `parent`, which may be NULL. */
+static Tracee *muster_add(Muster *muster, pid_t thread, pid_t pid, const Subject *parent)
 {
-    Subject *subject = roster_subject(roster, pid);
+    Subject *subject = muster_subject(muster, pid);
     if (!subject) {
         subject = g_new(Subject, 1);
         *subject = (Subject){
             pid, 0, parent ? g_ptr_array_copy(parent->watches, NULL, NULL) : g_ptr_array_new()};
-        g_hash_table_insert(roster->subjects, GINT_TO_POINTER(pid), subject);
+        g_hash_table_insert(muster->subjects, GINT_TO_POINTER(pid), subject);
     }
     subject->threads++;
     Tracee *tracee = g_new(Tracee, 1);
@@ -123,51 +123,51 @@ static Tracee *roster_add(Roster *roster, pid_t thread, pid_t pid, const Subject
                        .call = {.thread = thread, .number = -1},
                        .wait.since = clock_now(),
                        .charges = g_array_new(false, false, sizeof(Charge))};
-    g_hash_table_insert(roster->tracees, GINT_TO_POINTER(thread), tracee);
+    g_hash_table_insert(muster->tracees, GINT_TO_POINTER(thread), tracee);
     return tracee;
 }
 
-Tracee *roster_find(Roster *roster, pid_t thread)
+Tracee *muster_find(Muster *muster, pid_t thread)
 {
-    Tracee *tracee = g_hash_table_lookup(roster->tracees, GINT_TO_POINTER(thread));
+    Tracee *tracee = g_hash_table_lookup(muster->tracees, GINT_TO_POINTER(thread));
     if (tracee)
         return tracee;
     Kin kin = thread_kin(thread);
     return kin.tracer == gettid()
-               ? roster_add(roster, thread, kin.process, roster_subject(roster, kin.parent))
+               ? muster_add(muster, thread, kin.process, muster_subject(muster, kin.parent))
                : NULL;
 }
 
-void roster_forget(Roster *roster, pid_t thread)
+void muster_forget(Muster *muster, pid_t thread)
 {
-    Tracee *tracee = g_hash_table_lookup(roster->tracees, GINT_TO_POINTER(thread));
+    Tracee *tracee = g_hash_table_lookup(muster->tracees, GINT_TO_POINTER(thread));
     if (!tracee)
         return;
     if (--tracee->subject->threads == 0)
-        g_hash_table_remove(roster->subjects, GINT_TO_POINTER(tracee->subject->pid));
-    g_hash_table_remove(roster->held, tracee);
-    g_hash_table_remove(roster->tracees, GINT_TO_POINTER(thread));
+        g_hash_table_remove(muster->subjects, GINT_TO_POINTER(tracee->subject->pid));
+    g_hash_table_remove(muster->held, tracee);
+    g_hash_table_remove(muster->tracees, GINT_TO_POINTER(thread));
 }
 
-void roster_break_wait(Roster *roster)
+void muster_break_wait(Muster *muster)
 {
-    if (atomic_exchange(&roster->seizing, false))
-        siglongjmp(roster->way_out, 1);
+    if (atomic_exchange(&muster->seizing, false))
+        siglongjmp(muster->way_out, 1);
 }
 
 /* Returns 0 or an errno. After EINTR the thread may or may not have been seized. */
-static int roster_try_seize(Roster *roster, pid_t thread)
+static int muster_try_seize(Muster *muster, pid_t thread)
 {
-    if (sigsetjmp(roster->way_out, true))
+    if (sigsetjmp(muster->way_out, true))
         return EINTR;
-    roster->seizing = true;
+    muster->seizing = true;
     long result = ptrace(PTRACE_SEIZE, thread, 0, OPTIONS);
-    roster->seizing = false;
+    muster->seizing = false;
     return result < 0 ? errno : 0;
 }
 
 /* Reaps the dead threads of a process, but for its first. */
-static void roster_bury(Roster *roster, pid_t pid)
+static void muster_bury(Muster *muster, pid_t pid)
 {
     g_autoptr(GArray) threads = process_threads(pid);
     ARRAY_FOREACH (const pid_t, thread, threads) {
@@ -176,45 +176,45 @@ static void roster_bury(Roster *roster, pid_t pid)
             waitid(P_PID, (id_t)*thread, &news, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
             news.si_pid && news.si_code != CLD_TRAPPED && news.si_code != CLD_STOPPED &&
             waitpid(*thread, NULL, WNOHANG | __WALL) > 0)
-            roster_forget(roster, *thread);
+            muster_forget(muster, *thread);
     }
 }
 
 /* Seizing waits for an exec in progress, which waits for the tracer to reap the threads that it has
  * killed. Returns 0 or an errno. */
-static int roster_seize_thread(Roster *roster, pid_t thread, pid_t pid)
+static int muster_seize_thread(Muster *muster, pid_t thread, pid_t pid)
 {
     int failure;
-    while ((failure = roster_try_seize(roster, thread)) == EINTR) {
+    while ((failure = muster_try_seize(muster, thread)) == EINTR) {
         if (thread_kin(thread).tracer == gettid())
             return 0;
-        roster_bury(roster, pid);
+        muster_bury(muster, pid);
     }
     return failure;
 }
 
 /* A thread that has made an exec meanwhile now has the id of its process. */
-static void roster_greet(Roster *roster, pid_t thread, pid_t pid)
+static void muster_greet(Muster *muster, pid_t thread, pid_t pid)
 {
     if (thread_kin(thread).tracer != gettid())
         thread = pid;
     if (thread == pid && thread_kin(pid).tracer != gettid())
         return;
-    Tracee *tracee = g_hash_table_lookup(roster->tracees, GINT_TO_POINTER(thread))
-                         ?: roster_add(roster, thread, pid, NULL);
+    Tracee *tracee = g_hash_table_lookup(muster->tracees, GINT_TO_POINTER(thread))
+                         ?: muster_add(muster, thread, pid, NULL);
     tracee->fresh = true;
     registers_foresee(&tracee->call);
     ptrace(PTRACE_INTERRUPT, thread, 0, 0);
 }
 
 /* Returns how many threads it has newly seized or just missed, or -1 with errno set. */
-static int roster_seize(Roster *roster, pid_t pid)
+static int muster_seize(Muster *muster, pid_t pid)
 {
     int changes = 0;
     g_autoptr(GArray) threads = process_threads(pid);
     ARRAY_FOREACH (const pid_t, thread, threads) {
         if (thread_kin(*thread).tracer == gettid()) {
-            const Tracee *tracee = roster_find(roster, *thread);
+            const Tracee *tracee = muster_find(muster, *thread);
             /* It may be another by now, which was seized under the id that it had before an exec.
              */
             if (tracee && tracee->fresh && *thread == pid)
@@ -223,16 +223,16 @@ static int roster_seize(Roster *roster, pid_t pid)
         }
         /* An exec gives the first thread's id to another, and tells nobody unless that is traced.
          */
-        roster_forget(roster, *thread);
-        int failure = roster_seize_thread(roster, *thread, pid);
+        muster_forget(muster, *thread);
+        int failure = muster_seize_thread(muster, *thread, pid);
         if (failure == EPERM && *thread == pid)
-            failure = roster_seize_thread(roster, pid, pid);
+            failure = muster_seize_thread(muster, pid, pid);
         if (failure && failure != ESRCH && thread_kin(*thread).alive) {
             errno = failure;
             return -1;
         }
         if (!failure)
-            roster_greet(roster, *thread, pid);
+            muster_greet(muster, *thread, pid);
         changes += !failure || failure == ESRCH;
     }
     /* A listing stops short at a thread that ends just then. */
@@ -249,30 +249,30 @@ static bool watch_spares(const Watch *watch, const Process *process)
     return process->essential;
 }
 
-bool roster_enrol(Roster *roster, Watch *watch, const Process *process, GError **error)
+bool muster_enrol(Muster *muster, Watch *watch, const Process *process, GError **error)
 {
-    Subject *subject = roster_subject(roster, process->pid);
+    Subject *subject = muster_subject(muster, process->pid);
     Process now;
     if ((subject && g_ptr_array_find(subject->watches, watch, NULL)) ||
         !process_read(process->pid, &now) || now.start_time != process->start_time || now.essential)
         return true;
     /* A thread that is not yet seized may start another. */
     int seized;
-    while ((seized = roster_seize(roster, process->pid)) > 0)
+    while ((seized = muster_seize(muster, process->pid)) > 0)
         continue;
     if (seized < 0) {
         int number = errno;
         return process_check_traceable(process, error) && process_refuse(process, number, error);
     }
-    subject = roster_subject(roster, process->pid);
+    subject = muster_subject(muster, process->pid);
     if (subject)
         g_ptr_array_add(subject->watches, watch);
     return true;
 }
 
-void roster_dismiss(Roster *roster, const Watch *watch, pid_t pid)
+void muster_dismiss(Muster *muster, const Watch *watch, pid_t pid)
 {
-    g_autoptr(GList) subjects = g_hash_table_get_values(roster->subjects);
+    g_autoptr(GList) subjects = g_hash_table_get_values(muster->subjects);
     for (const GList *link = subjects; link; link = link->next) {
         const Subject *subject = link->data;
         if (!pid || subject->pid == pid)
@@ -280,7 +280,7 @@ void roster_dismiss(Roster *roster, const Watch *watch, pid_t pid)
     }
 }
 
-void roster_vet(Subject *subject)
+void muster_vet(Subject *subject)
 {
     Process process;
     if (!process_read(subject->pid, &process))
@@ -290,9 +290,9 @@ void roster_vet(Subject *subject)
             g_ptr_array_remove_index(subject->watches, index);
 }
 
-void roster_recall(Roster *roster)
+void muster_recall(Muster *muster)
 {
-    g_autoptr(GList) tracees = g_hash_table_get_values(roster->tracees);
+    g_autoptr(GList) tracees = g_hash_table_get_values(muster->tracees);
     for (const GList *link = tracees; link; link = link->next) {
         const Tracee *tracee = link->data;
         if (!tracee->subject->watches->len)
@@ -300,10 +300,10 @@ void roster_recall(Roster *roster)
     }
 }
 
-GArray *roster_list(const Roster *roster, const Watch *watch)
+GArray *muster_list(const Muster *muster, const Watch *watch)
 {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
-    g_autoptr(GList) subjects = g_hash_table_get_values(roster->subjects);
+    g_autoptr(GList) subjects = g_hash_table_get_values(muster->subjects);
     for (const GList *link = subjects; link; link = link->next) {
         const Subject *subject = link->data;
         if (g_ptr_array_find(subject->watches, watch, NULL))

@@ -1,4 +1,4 @@
-#include "controller/local/uplink.h"
+#include "controller/fleet/uplink.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-/* Which threads are traced, and for which faults. Only the tracing thread may use a Roster, since
+/* Which threads are traced, and for which faults. Only the tracing thread may use a Muster, since
  * the kernel ties each traced thread to it. */
 #pragma once
 
@@ -42,35 +42,35 @@ typedef struct {
     GHashTable *held;               /* a set of Tracee */
     atomic_bool seizing;
     sigjmp_buf way_out; /* of the wait to seize a thread */
-} Roster;
+} Muster;
 
-void roster_init(Roster *roster);
-void roster_clear(Roster *roster);
+void muster_init(Muster *muster);
+void muster_clear(Muster *muster);
 
 /* Traces every thread of the process for the watch. One that is gone, or has become essential or
- * protected, is passed over. It can hang unless roster_break_wait is called now and then. */
-bool roster_enrol(Roster *roster, Watch *watch, const Process *process, GError **error);
+ * protected, is passed over. It can hang unless muster_break_wait is called now and then. */
+bool muster_enrol(Muster *muster, Watch *watch, const Process *process, GError **error);
 
 /* For a signal handler on the tracing thread. The kernel would restart a wait to seize a thread, so
  * during one this does not return. */
-void roster_break_wait(Roster *roster);
+void muster_break_wait(Muster *muster);
 
 /* Ends a watch over one process, or over all if `pid` is 0. Held calls must then be reviewed. */
-void roster_dismiss(Roster *roster, const Watch *watch, pid_t pid);
+void muster_dismiss(Muster *muster, const Watch *watch, pid_t pid);
 
 /* Ends the watches that must spare the process, now that it runs another program. */
-void roster_vet(Subject *subject);
+void muster_vet(Subject *subject);
 
 /* Stops the threads that no fault needs, so that they can be let go. */
-void roster_recall(Roster *roster);
+void muster_recall(Muster *muster);
 
 /* The ids of the processes under a watch: pid_t, rising. */
-GArray *roster_list(const Roster *roster, const Watch *watch);
+GArray *muster_list(const Muster *muster, const Watch *watch);
 
 /* Takes in a thread that the kernel has attached at its birth. NULL if it is not traced. */
-Tracee *roster_find(Roster *roster, pid_t thread);
+Tracee *muster_find(Muster *muster, pid_t thread);
 
-void roster_forget(Roster *roster, pid_t thread);
+void muster_forget(Muster *muster, pid_t thread);
 
 /* Any thread. Refuses, with the cause, a process that this one could not trace. */
 bool process_check_traceable(const Process *process, GError **error);
