@@ -15,6 +15,11 @@ const Command *const commands[] = {
     &command_load,   NULL,
 };
 
+Reach options_reach(const Options *options)
+{
+    return (Reach){options->policy, options->inventory, options->fleet};
+}
+
 static const Command *command_find(const char *name, GError **error)
 {
     const char *names[G_N_ELEMENTS(commands) + 2] = {"--help", "--version"};
@@ -81,6 +86,7 @@ static int command_invoke(const Command *command, char *const *words, bool json,
         !invocation_take_operands(&invocation, &error) ||
         !params_load(values, command->flags, &invocation.options, &error))
         return output_failure(error, json);
+    invocation.options.seeded = node_get(values, "seed") != NULL;
     return command->main(&invocation);
 }
 

@@ -3,12 +3,14 @@
 
 #include "cli/flags.h"
 #include "cli/terminal/page.h"
+#include "controller/fleet/fleet.h"
 
 /* The values of all commands' own flags. */
 typedef struct {
-    bool json, dry_run, yes, detach, on_demand;
-    int64_t announce_fd;
-    char *policy, *settle;
+    bool json, dry_run, yes, detach, local, on_demand;
+    bool seeded; /* `--seed` was given */
+    int64_t seed, announce_fd;
+    char *policy, *inventory, *fleet, *settle;
     GArray *set; /* char * */
 } Options;
 
@@ -21,6 +23,16 @@ typedef struct {
     {                                                                                              \
         "policy", &param_text, offsetof(Options, policy),                                          \
             .help = "the policy file, in place of $SQUALL_POLICY or /etc/squall/policy.yaml"       \
+    }
+#define FLAG_INVENTORY                                                                             \
+    {                                                                                              \
+        "inventory", &param_text, offsetof(Options, inventory),                                    \
+            .help = "a file that lists hosts, and how to reach each"                               \
+    }
+#define FLAG_FLEET                                                                                 \
+    {                                                                                              \
+        "fleet", &param_text, offsetof(Options, fleet),                                            \
+            .help = "a standing fleet's folder, in place of $SQUALL_FLEET or /etc/squall/fleet"    \
     }
 #define FLAG_SET                                                                                   \
     {                                                                                              \
@@ -37,6 +49,9 @@ typedef struct {
         "yes", &param_flag, offsetof(Options, yes),                                                \
             .help = "allow a fault on the whole host with no abort rule"                           \
     }
+
+/* Borrows the options' text. */
+Reach options_reach(const Options *options);
 
 typedef struct Command Command;
 

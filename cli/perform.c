@@ -20,7 +20,9 @@ Experiment *experiment_read(const char *path, const Options *options, GError **e
 
 Result *experiment_observe(const Experiment *experiment, const Options *options, Observer observer)
 {
-    const RunOptions run = {.policy = options->policy,
+    const RunOptions run = {.reach = options_reach(options),
+                            .seed = options->seed,
+                            .seeded = options->seeded,
                             .dry_run = options->dry_run,
                             .yes = options->yes,
                             .observer = observer};

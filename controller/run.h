@@ -9,6 +9,8 @@ typedef struct {
     Reach reach;
     bool dry_run;
     bool yes; /* `--yes`: a fault on the whole host needs no abort rule */
+    bool seeded; /* `--seed`: it takes the place of the file's */
+    int64_t seed;
     Observer observer;
 } RunOptions;
 

@@ -11,6 +11,19 @@ static int run_main(const Invocation *invocation)
     return experiment_perform(experiment, invocation);
 }
 
+static const Param run_flags[] = {
+    FLAG_SET,
+    FLAG_DRY_RUN,
+    FLAG_YES,
+    {"seed", &param_integer, offsetof(Options, seed),
+     .help = "repeat a run's random choices, such as its hosts"},
+    FLAG_INVENTORY,
+    FLAG_FLEET,
+    FLAG_JSON,
+    FLAG_POLICY,
+    {0},
+};
+
 const Command command_run = {
     .name = "run",
     .operands = "FILE",
@@ -20,6 +33,6 @@ const Command command_run = {
     .details =
         "Runs an experiment: measures the baseline, takes the steps, undoes every fault, waits "
         "for recovery, and gives a verdict. Ctrl-C aborts it and undoes the faults.",
-    .flags = (const Param[]){FLAG_SET, FLAG_DRY_RUN, FLAG_YES, FLAG_JSON, FLAG_POLICY, {0}},
+    .flags = run_flags,
     .main = run_main,
 };

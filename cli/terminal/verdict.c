@@ -3,11 +3,15 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/terminal/lists.h"
 #include "common/protocol.h"
+#include "controller/fleet/tally.h"
 
 #define MARGIN 2
 #define NAME_MAX_COLUMNS 24
 #define CHECK_MAX_COLUMNS 44
+#define PLANS_MAX 5
+#define NOTES_MAX 10
 
 UnitText hits_format(uint64_t affected)
 {
@@ -28,15 +32,6 @@ Mark step_mark(const StepResult *step)
         return step->fault && step->affected == 0 ? MARK_UNSURE : MARK_GOOD;
     default:
         return MARK_IDLE;
-    }
-}
-
-void sentences_draw(const json_t *sentences, int column, Tone tone, Page *page)
-{
-    for (size_t i = 0; i < json_array_size(sentences); i++) {
-        const char *sentence = json_string_value(json_array_get(sentences, i));
-        page_pad(page, column);
-        page_paragraph(page, tone, "%s", sentence ? sentence : "");
     }
 }
 
@@ -66,31 +61,39 @@ void limits_draw(json_t *limits, Page *page)
 static void plan_list_draw(Page *page, int column, const char *label, const json_t *items,
                            int64_t total)
 {
-    int64_t count = (int64_t)json_array_size(items);
-    if (count == 0)
-        return;
-    g_autoptr(GString) list = g_string_new(NULL);
-    for (int64_t i = 0; i < count; i++) {
-        const json_t *item = json_array_get(items, (size_t)i);
-        g_string_append(list, i > 0 ? ", " : "");
-        if (json_is_string(item))
-            g_string_append(list, json_string_value(item));
-        else
-            g_string_append_printf(list, "%s (%" PRId64 ")", message_text(item, "name"),
-                                   message_integer(item, "pid"));
+    g_autoptr(json_t) names = json_array();
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        json_t *item = json_array_get(items, i);
+        json_array_append_new(names,
+                              json_is_string(item)
+                                  ? json_incref(item)
+                                  : json_sprintf("%s (%" PRId64 ")", message_text(item, "name"),
+                                                 message_integer(item, "pid")));
     }
-    if (total > count)
-        g_string_append_printf(list, " and %" PRId64 " more", total - count);
-    page_pad(page, column);
-    page_add(page, TONE_FAINT, "%s: ", label);
-    page_paragraph(page, TONE_PLAIN, "%s", list->str);
+    g_autofree char *list = names_join(names, SIZE_MAX, (size_t)MAX(total, 0));
+    labelled_draw(page, column, label, list);
+}
+
+static void hosts_draw(Page *page, int column, const StepResult *step, bool hits)
+{
+    g_autoptr(json_t) names = json_array();
+    g_autoptr(json_t) spared = json_array();
+    ARRAY_FOREACH (const StepHost, host, step->hosts) {
+        g_autofree char *name =
+            hits ? g_strdup_printf("%s (%s)", host->name, hits_format(host->affected).text)
+                 : g_strdup(host->name);
+        json_array_append_new(names, json_text(name));
+        if (hits && host->affected == 0)
+            json_array_append_new(spared, json_text(host->name));
+    }
+    names_draw(page, column, "hosts", names);
+    if (json_array_size(names) > NAMES_MAX)
+        names_draw(page, column, "no hits on", spared);
 }
 
 static void plan_draw(Page *page, int column, const json_t *plan)
 {
-    page_pad(page, column);
-    page_add(page, TONE_FAINT, "means: ");
-    page_paragraph(page, TONE_PLAIN, "%s", message_text(plan, "means"));
+    labelled_draw(page, column, "means", message_text(plan, "means"));
     plan_list_draw(page, column, "processes", json_object_get(plan, "processes"),
                    message_integer(plan, "process_count"));
     plan_list_draw(page, column, "namespaces", json_object_get(plan, "namespaces"), 0);
@@ -98,7 +101,26 @@ static void plan_draw(Page *page, int column, const json_t *plan)
     sentences_draw(json_object_get(plan, "notes"), column, TONE_WARN, page);
 }
 
-static void outcome_draw(Page *page, int column, const StepResult *step)
+/* Hosts whose plans are the same share one entry. */
+static void plans_draw(Page *page, int column, const StepResult *step)
+{
+    g_autoptr(Tally) tally = tally_new();
+    ARRAY_FOREACH (const StepHost, host, step->hosts)
+        tally_add(tally, host->plan ? host->plan : json_null(), host->name);
+    g_autoptr(json_t) groups = tally_groups(tally);
+    size_t count = json_array_size(groups);
+    if (count > 1)
+        hosts_draw(page, column, step, false);
+    for (size_t i = 0; i < MIN(count, PLANS_MAX); i++) {
+        const json_t *group = json_array_get(groups, i), *plan = json_object_get(group, "value");
+        names_draw(page, column, "on", json_object_get(group, "hosts"));
+        if (json_is_object(plan))
+            plan_draw(page, column + MARGIN, plan);
+    }
+    rest_draw(page, column, count, PLANS_MAX);
+}
+
+static void outcome_draw(Page *page, int column, const StepResult *step, bool spreads)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     if (step->status != STEP_DONE)
@@ -111,10 +133,13 @@ static void outcome_draw(Page *page, int column, const StepResult *step)
         page_pad(page, column);
         page_paragraph(page, TONE_FAINT, "%s", line->str);
     }
-    sentences_draw(json_object_get(step->counters, "notes"), column, TONE_WARN, page);
+    if (spreads)
+        hosts_draw(page, column, step, step->fault && step->status != STEP_PENDING);
+    g_autoptr(json_t) notes = step_result_notes(step);
+    sentences_draw_some(notes, spreads ? NOTES_MAX : SIZE_MAX, column, TONE_WARN, page);
 }
 
-static void steps_draw(Page *page, const char *title, const GArray *steps, bool dry_run)
+static void steps_draw(Page *page, const char *title, const GArray *steps, const Result *result)
 {
     if (!steps || steps->len == 0)
         return;
@@ -130,10 +155,14 @@ static void steps_draw(Page *page, const char *title, const GArray *steps, bool 
         page_cell(page, MARGIN + 2 + MIN(width, NAME_MAX_COLUMNS) + 2);
         int column = page->column;
         page_paragraph(page, TONE_PLAIN, "%s", step->summary);
-        if (!dry_run)
-            outcome_draw(page, column, step);
-        else if (step->plan)
-            plan_draw(page, column, step->plan);
+        const StepHost *first =
+            step->hosts && step->hosts->len > 0 ? &g_array_index(step->hosts, StepHost, 0) : NULL;
+        if (!result->dry_run)
+            outcome_draw(page, column, step, result->spreads);
+        else if (result->spreads)
+            plans_draw(page, column, step);
+        else if (first && first->plan)
+            plan_draw(page, column, first->plan);
     }
 }
 
@@ -215,12 +244,15 @@ static void conclusion_draw(Page *page, const Result *result)
     if (result->id && !result->dry_run)
         page_paragraph(page, TONE_FAINT, "%s, run %s, took %s", result->name, result->id,
                        duration_format(result->elapsed).text);
+    if (result->spreads && result->id)
+        page_paragraph(page, TONE_FAINT, "To choose the same hosts again: --seed %" PRId64,
+                       result->seed);
 }
 
 void verdict_draw(const Result *result, Page *page)
 {
-    steps_draw(page, result->dry_run ? "Plan" : "Steps", result->steps, result->dry_run);
-    steps_draw(page, "Rollback", result->rollback, result->dry_run);
+    steps_draw(page, result->dry_run ? "Plan" : "Steps", result->steps, result);
+    steps_draw(page, "Rollback", result->rollback, result);
     checks_draw(page, result->checks);
     if (result->dry_run)
         limits_draw(result->limits, page);
