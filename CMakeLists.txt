@@ -15,7 +15,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson yaml-0.1 libevent_core
-                  libnats)
+                  libnats libcrypto>=3)
 pkg_check_modules(KERNEL REQUIRED IMPORTED_TARGET libbpf>=1.0 libnl-route-3.0 libevent_extra
                   libseccomp)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)

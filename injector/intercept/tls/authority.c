@@ -9,7 +9,6 @@
 #define LARGEST_FILE (4L * 1024 * 1024)
 
 typedef STACK_OF(X509) Chain;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(BIO, BIO_free)
 
 struct Authority {
     Signer trusted, untrusted;
