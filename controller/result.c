@@ -16,8 +16,15 @@ static void step_result_clear(void *data)
     StepResult *step = data;
     g_free(step->name);
     g_free(step->summary);
-    json_decref(step->plan);
-    json_decref(step->counters);
+    g_array_unref(step->hosts);
+}
+
+static void step_host_clear(void *data)
+{
+    StepHost *host = data;
+    g_free(host->name);
+    json_decref(host->plan);
+    json_decref(host->counters);
 }
 
 static void check_result_clear(void *data)
@@ -35,6 +42,11 @@ static GArray *owning_array_new(size_t size, GDestroyNotify clear)
     GArray *array = g_array_new(false, true, size);
     g_array_set_clear_func(array, clear);
     return array;
+}
+
+GArray *step_hosts_new(void)
+{
+    return owning_array_new(sizeof(StepHost), step_host_clear);
 }
 
 Result *result_new(const char *id, const char *name)
@@ -70,7 +82,6 @@ void result_free(Result *result)
     g_free(result->id);
     g_free(result->name);
     g_free(result->reason);
-    g_free(result->host);
     g_array_unref(result->steps);
     g_array_unref(result->rollback);
     g_array_unref(result->checks);

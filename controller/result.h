@@ -84,6 +84,9 @@ typedef struct {
     json_t *limits;      /* the tightest value of each limit, as text; or NULL */
 } Result;
 
+/* An empty array that owns its StepHost. */
+GArray *step_hosts_new(void);
+
 /* The `details` of all its hosts, with numbers summed; and their `notes`, each led by the host's
  * name if there are several. NULL if no host has sent counters. */
 json_t *step_result_details(const StepResult *step);

@@ -1,12 +1,13 @@
-/* A runner's world on this host: the loop, the agent, the probes, programs and signals. */
+/* A runner's real world: the loop, the agents, the shared record, the probes, programs and signals.
+ */
 #include "controller/run.h"
 
 #include <signal.h>
 
+#include "common/worker.h"
 #include "controller/local/child.h"
 #include "controller/local/enclosure.h"
 #include "controller/local/keeper_process.h"
-#include "controller/fleet/uplink.h"
 #include "controller/runner/runner.h"
 
 /* How soon a probe follows its target into another namespace. */
@@ -18,7 +19,11 @@ typedef struct {
     Event *timer, *locating;
     GPtrArray *signals; /* Event */
     GPtrArray *sources; /* ProbeSource */
-    Uplink *link;
+    Fleet *fleet;
+    GHashTable *lines; /* from a Host to its Line */
+    Worker *clerk;     /* for the record, or NULL */
+    RecordChange change;
+    void *change_subject;
     GHashTable *held;      /* from a step's argv to its Child, until that is released */
     GPtrArray *enclosures; /* Enclosure */
     GPtrArray *keepers;    /* KeeperProcess */
@@ -32,6 +37,12 @@ typedef struct {
     const NamedProbe *named;
     Probe *probe;
 } ProbeSource;
+
+typedef struct {
+    Run *run;
+    const Host *host;
+    Uplink *link;
+} Line;
 
 static Instant run_now(void *context G_GNUC_UNUSED)
 {
@@ -56,34 +67,75 @@ static void run_on_signal(evutil_socket_t number, short events G_GNUC_UNUSED, vo
     runner_on_signal(((Run *)data)->runner, number);
 }
 
-static void run_agent_connect(void *context)
+static void line_on_connected(void *context, const json_t *hello)
 {
-    uplink_connect(((Run *)context)->link);
+    const Line *line = context;
+    runner_on_connected(line->run->runner, line->host, hello);
 }
 
-static void run_agent_send(void *context, json_t *message)
+static void line_on_message(void *context, const json_t *message)
 {
-    uplink_send(((Run *)context)->link, message);
+    const Line *line = context;
+    runner_on_message(line->run->runner, line->host, message);
 }
 
-static void run_agent_disconnect(void *context)
+static void line_on_lost(void *context, const GError *error)
 {
-    uplink_disconnect(((Run *)context)->link);
+    const Line *line = context;
+    runner_on_lost(line->run->runner, line->host, error);
 }
 
-static void run_on_connected(void *context, const json_t *hello)
+static void line_free(void *data)
 {
-    runner_on_connected(((Run *)context)->runner, hello);
+    Line *line = data;
+    uplink_free(line->link);
+    g_free(line);
 }
 
-static void run_on_message(void *context, const json_t *message)
+static Uplink *run_uplink(Run *run, const Host *host)
 {
-    runner_on_message(((Run *)context)->runner, message);
+    static const UplinkHandlers handlers = {line_on_connected, line_on_message, line_on_lost};
+    Line *line = g_hash_table_lookup(run->lines, host);
+    if (!line) {
+        line = g_new(Line, 1);
+        *line = (Line){run, host, fleet_uplink(run->fleet, host, &handlers, line)};
+        g_hash_table_insert(run->lines, (Host *)host, line);
+    }
+    return line->link;
 }
 
-static void run_on_lost(void *context, const GError *error)
+static void run_agent_connect(void *context, const Host *host)
 {
-    runner_on_lost(((Run *)context)->runner, error);
+    uplink_connect(run_uplink(context, host));
+}
+
+static void run_agent_send(void *context, const Host *host, json_t *message)
+{
+    uplink_send(run_uplink(context, host), message);
+}
+
+static void run_agent_disconnect(void *context, const Host *host)
+{
+    uplink_disconnect(run_uplink(context, host));
+}
+
+static void clerk_work(void *context, GError **error)
+{
+    const Run *run = context;
+    store_change(fleet_store(run->fleet), run->change, run->change_subject, error);
+}
+
+static void clerk_on_done(void *context, const GError *error)
+{
+    runner_on_recorded(((Run *)context)->runner, error);
+}
+
+static void run_record_change(void *context, RecordChange change, void *subject)
+{
+    Run *run = context;
+    run->change = change;
+    run->change_subject = subject;
+    worker_submit(run->clerk, clerk_work, clerk_on_done, run);
 }
 
 static void run_on_locating(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED,
@@ -233,7 +285,8 @@ static bool run_open_probes(Run *run, bool dry_run, GError **error)
 {
     static const ProbeHandlers handlers = {source_on_start, source_on_sample};
     PTR_ARRAY_FOREACH (const NamedProbe, named, run->experiment->probes) {
-        if (probe_is_passive(named->spec) || (dry_run && !named->spec->kind->offline))
+        if (named->hosts || probe_is_passive(named->spec) ||
+            (dry_run && !named->spec->kind->offline))
             continue;
         ProbeSource *source = g_new(ProbeSource, 1);
         *source =
@@ -247,16 +300,44 @@ static bool run_open_probes(Run *run, bool dry_run, GError **error)
     return true;
 }
 
+static bool run_open_fleet(Run *run, const Reach *reach, GError **error)
+{
+    if (!run->experiment->spreads && reach->inventory)
+        return raise_error(error, ERROR_INVALID,
+                           "the experiment has no 'hosts', so it would strike this host and none "
+                           "of %s; add 'hosts', or leave out --inventory",
+                           reach->inventory);
+    if (!run->experiment->spreads) {
+        run->fleet = fleet_open_here(run->loop, reach->policy);
+        return true;
+    }
+    if (!reach_is_wide(reach))
+        return raise_error(error, ERROR_REFUSED,
+                           "the experiment has 'hosts', and no others are known; pass --inventory "
+                           "FILE or --fleet DIR");
+    run->fleet = fleet_open(run->loop, reach, error);
+    run->clerk = run->fleet ? worker_new(run->loop, error) : NULL;
+    return run->clerk != NULL;
+}
+
+static int64_t run_seed(const Experiment *experiment, const RunOptions *options)
+{
+    if (options->seeded)
+        return options->seed;
+    return experiment->seed >= 0 ? experiment->seed : g_random_int_range(1, G_MAXINT32);
+}
+
 static Result *run_drive(Run *run, const RunOptions *options, GError **error)
 {
     const Experiment *experiment = run->experiment;
     g_autofree char *id = g_strdup_printf("%08x", g_random_int());
-    g_autoptr(Policy) policy = policy_load(policy_path(options->policy), error);
+    g_autoptr(Policy) policy = policy_load(policy_path(options->reach.policy), error);
     if (!policy || !policy_check_kinds(policy, error))
         return NULL;
     if (!options->dry_run)
         enclosures_sweep(NULL, NULL);
     if (!run_hold_commands(run, experiment->steps, id, error) ||
+        !run_open_fleet(run, &options->reach, error) ||
         !run_open_probes(run, options->dry_run, error))
         return NULL;
     const World world = {
@@ -266,6 +347,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         .agent_connect = run_agent_connect,
         .agent_send = run_agent_send,
         .agent_disconnect = run_agent_disconnect,
+        .record_change = run_record_change,
         .probes_start = run_probes_start,
         .probe_located = run_probe_located,
         .command_find = run_command_find,
@@ -278,7 +360,9 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         .world = &world,
         .policy = policy,
         .id = id,
-        .seed = experiment->seed >= 0 ? experiment->seed : g_random_int_range(1, G_MAXINT32),
+        .roster = fleet_roster(run->fleet),
+        .store = experiment->spreads ? fleet_store(run->fleet)->id : NULL,
+        .seed = run_seed(experiment, options),
         .command_cgroups = run->cgroups,
     });
     runner_start(run->runner);
@@ -292,7 +376,9 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
 
 static void run_clear(Run *run, Result *result)
 {
-    uplink_free(run->link);
+    g_hash_table_unref(run->lines);
+    g_clear_pointer(&run->clerk, worker_free);
+    g_clear_pointer(&run->fleet, fleet_free);
     g_ptr_array_unref(run->sources);
     g_hash_table_unref(run->held);
     g_hash_table_unref(run->children);
@@ -311,7 +397,6 @@ static void run_clear(Run *run, Result *result)
 
 Result *experiment_run(const Experiment *experiment, const RunOptions *options)
 {
-    static const UplinkHandlers handlers = {run_on_connected, run_on_message, run_on_lost};
     g_autoptr(Loop) loop = loop_new();
     Run run = {
         .experiment = experiment,
@@ -320,7 +405,7 @@ Result *experiment_run(const Experiment *experiment, const RunOptions *options)
         .locating = evtimer_new(loop, run_on_locating, &run),
         .signals = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
         .sources = g_ptr_array_new_with_free_func(source_free),
-        .link = uplink_new(loop, options->policy, &handlers, &run),
+        .lines = g_hash_table_new_full(NULL, NULL, NULL, line_free),
         .held = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
         .enclosures = g_ptr_array_new(),
         .keepers = g_ptr_array_new_with_free_func((GDestroyNotify)keeper_process_free),

@@ -81,16 +81,16 @@ typedef struct {
     unsigned unsure, most_sure; /* requests whose count is a guess; the highest of the others */
     unsigned fan;               /* calls for each request in the baseline */
     bool alike;                 /* some of a request's several calls cannot be told from retries */
-} Census;
+} Tally;
 
-static void census_clear(Census *census)
+static void tally_clear(Tally *tally)
 {
-    g_array_unref(census->whole);
-    g_array_unref(census->exhausted);
-    g_array_unref(census->any);
-    g_ptr_array_unref(census->waits);
+    g_array_unref(tally->whole);
+    g_array_unref(tally->exhausted);
+    g_array_unref(tally->any);
+    g_ptr_array_unref(tally->waits);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Census, census_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Tally, tally_clear)
 
 static Duration chains_longest(const Chains *chains, bool waits)
 {
@@ -107,9 +107,9 @@ static Duration chains_longest(const Chains *chains, bool waits)
 
 /* A request that makes several calls has as many attempts as the one that is repeated most. A call
  * that follows a success is no retry. */
-static unsigned census_count(Census *census, const Chain *chain)
+static unsigned tally_count(Tally *tally, const Chain *chain)
 {
-    if (census->fan < 2)
+    if (tally->fan < 2)
         return chain->attempts->len;
     g_autoptr(GHashTable) failures = g_hash_table_new(NULL, NULL);
     unsigned most = 0;
@@ -118,90 +118,90 @@ static unsigned census_count(Census *census, const Chain *chain)
         unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(failures, key));
         g_hash_table_insert(failures, key, GUINT_TO_POINTER(count + episode_failed(attempt)));
         most = MAX(most, count + 1);
-        census->alike |= !attempt->marks;
+        tally->alike |= !attempt->marks;
     }
     return most;
 }
 
-static void census_add_waits(Census *census, const Chain *chain)
+static void tally_add_waits(Tally *tally, const Chain *chain)
 {
     unsigned level = 0;
     for (unsigned index = 1; index < chain->attempts->len; index++) {
         const Episode *attempt = chain->attempts->pdata[index],
                       *before = chain->attempts->pdata[index - 1];
-        if (census->fan > 1 && !episode_failed(before))
+        if (tally->fan > 1 && !episode_failed(before))
             continue;
-        if (census->waits->len == level)
-            g_ptr_array_add(census->waits, numbers_new());
-        numbers_add(census->waits->pdata[level++],
+        if (tally->waits->len == level)
+            g_ptr_array_add(tally->waits, numbers_new());
+        numbers_add(tally->waits->pdata[level++],
                     (double)(attempt->start - MIN(before->end, attempt->start)));
     }
 }
 
 /* The end of the step cuts a request's attempts short, as the next one succeeds. */
-static Census census_take(const Chains *chains, const Scene *scene, unsigned fan)
+static Tally tally_take(const Chains *chains, const Scene *scene, unsigned fan)
 {
-    Census census = {numbers_new(), numbers_new(), numbers_new(),
-                     g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref), .fan = fan};
+    Tally tally = {numbers_new(), numbers_new(), numbers_new(),
+                   g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref), .fan = fan};
     Duration trail =
         chains->late ? chains_longest(chains, false) + chains_longest(chains, true) : 0;
     ARRAY_FOREACH (const Chain, chain, chains->all) {
         const Episode *request = chain->request, *last = chain_last(chain);
         if (!last || request->start < scene->from || request->start >= scene->end)
             continue;
-        unsigned count = census_count(&census, chain);
+        unsigned count = tally_count(&tally, chain);
         bool deserted = request->ending == ENDING_GIVEN_UP && !chains->late;
         bool over = !deserted && MAX(request->end, last->end) < scene->end - START_SLACK &&
                     request->start + trail < scene->end;
         bool failed = episode_failed(last) || (!last->status && request->ending != ENDING_OK);
-        numbers_add(census.any, count);
-        census_add_waits(&census, chain);
-        census.struck += count > 1 || failed || (!last->status && fan < 2);
-        census.deserted += deserted;
-        census.unsure += !chain->sure;
-        census.most_sure = MAX(census.most_sure, chain->sure ? count : 0);
+        numbers_add(tally.any, count);
+        tally_add_waits(&tally, chain);
+        tally.struck += count > 1 || failed || (!last->status && fan < 2);
+        tally.deserted += deserted;
+        tally.unsure += !chain->sure;
+        tally.most_sure = MAX(tally.most_sure, chain->sure ? count : 0);
         if (over)
-            numbers_add(census.whole, count);
+            numbers_add(tally.whole, count);
         if (over && failed)
-            numbers_add(census.exhausted, count);
+            numbers_add(tally.exhausted, count);
     }
-    return census;
+    return tally;
 }
 
-static void census_doubt_counts(const Census *census, const Settings *settings, Finding *finding)
+static void tally_doubt_counts(const Tally *tally, const Settings *settings, Finding *finding)
 {
-    double typical = numbers_quantile(census->any, 0.9);
-    if (census->deserted > census->whole->len)
+    double typical = numbers_quantile(tally->any, 0.9);
+    if (tally->deserted > tally->whole->len)
         finding_doubt(finding, "'%s' gave up before the target did: raise its 'timeout'",
                       settings->per.name);
-    else if (census->whole->len == 0)
+    else if (tally->whole->len == 0)
         finding_doubt(finding, "no request finished its attempts within the step: lengthen it");
-    else if (census->struck == 0)
+    else if (tally->struck == 0)
         finding_doubt(finding, "no call failed, so there was nothing to retry");
-    else if (census->exhausted->len == 0 && typical < (double)settings->at_least)
+    else if (tally->exhausted->len == 0 && typical < (double)settings->at_least)
         finding_doubt(finding, "every request succeeded before attempt %" G_GINT64_FORMAT,
                       settings->at_least);
-    else if (settings->at_least > 1 && census->alike && typical <= census->fan)
+    else if (settings->at_least > 1 && tally->alike && typical <= tally->fan)
         finding_doubt(finding, "a request makes %u calls anyway, and they look like retries",
-                      census->fan);
+                      tally->fan);
 }
 
 /* A wrong guess moves an attempt from one request to another, so only the bulk of them counts. */
-static void census_judge_counts(const Census *census, const Settings *settings, Finding *finding)
+static void tally_judge_counts(const Tally *tally, const Settings *settings, Finding *finding)
 {
-    double mean = numbers_mean(census->whole);
-    double most = MAX(census->most_sure, numbers_quantile(census->any, 0.75));
+    double mean = numbers_mean(tally->whole);
+    double most = MAX(tally->most_sure, numbers_quantile(tally->any, 0.75));
     most = mean - MEAN_SLACK > most ? ceil(mean - MEAN_SLACK) : most;
     double fewest =
-        numbers_quantile(census->exhausted, census->unsure * 10 <= census->any->len ? 0.1 : 0.5);
+        numbers_quantile(tally->exhausted, tally->unsure * 10 <= tally->any->len ? 0.1 : 0.5);
     finding_note(finding, "amplification", UNIT_NUMBER, isnan(mean) ? most : mean, true);
     finding_note(finding, "most_attempts", UNIT_NUMBER, most, false);
-    finding_note(finding, "requests", UNIT_NUMBER, census->whole->len, false);
+    finding_note(finding, "requests", UNIT_NUMBER, tally->whole->len, false);
     if (isnan(mean))
         finding_say(finding, "a request got as far as attempt %.0f", most);
     else
-        finding_say(finding, "%u request%s made %.3g attempt%s each", census->whole->len,
-                    census->whole->len == 1 ? "" : "s", mean, mean == 1 ? "" : "s");
+        finding_say(finding, "%u request%s made %.3g attempt%s each", tally->whole->len,
+                    tally->whole->len == 1 ? "" : "s", mean, mean == 1 ? "" : "s");
 
     if (settings->at_most && most > (double)settings->at_most)
         finding_break(finding, "one made %.0f, and the limit is %" G_GINT64_FORMAT, most,
@@ -210,7 +210,7 @@ static void census_judge_counts(const Census *census, const Settings *settings, 
         finding_break(finding, "the target gave up after %.0f, and must make %" G_GINT64_FORMAT,
                       fewest, settings->at_least);
     else
-        census_doubt_counts(census, settings, finding);
+        tally_doubt_counts(tally, settings, finding);
 }
 
 static double waits_jitter(GArray *waits)
@@ -255,15 +255,15 @@ static void waits_judge_growth(const GArray *levels, Finding *finding)
         finding_doubt(finding, "the waits vary too much to show growth: lengthen the step");
 }
 
-static void census_judge_waits(const Census *census, const Settings *settings, Finding *finding)
+static void tally_judge_waits(const Tally *tally, const Settings *settings, Finding *finding)
 {
     g_autoptr(GString) list = g_string_new(NULL);
     g_autoptr(GArray) levels = g_array_new(false, false, sizeof(Wait));
     json_t *figures = json_array();
     double jitter = 0, longest = 0;
-    PTR_ARRAY_FOREACH (GArray, waits, census->waits) {
-        if (waits->len * 4 < ((const GArray *)census->waits->pdata[0])->len &&
-            (waits->len < 3 || levels->len >= numbers_quantile(census->exhausted, 0.75) - 1))
+    PTR_ARRAY_FOREACH (GArray, waits, tally->waits) {
+        if (waits->len * 4 < ((const GArray *)tally->waits->pdata[0])->len &&
+            (waits->len < 3 || levels->len >= numbers_quantile(tally->exhausted, 0.75) - 1))
             break;
         Wait wait = waits_summarize(waits);
         g_array_append_val(levels, wait);
@@ -368,12 +368,12 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (!chains->sound)
         return judge_totals(settings, scene, background, load, finding);
 
-    g_auto(Census) census = census_take(chains, scene, background_fan(background, load));
-    if (census.any->len == 0)
+    g_auto(Tally) tally = tally_take(chains, scene, background_fan(background, load));
+    if (tally.any->len == 0)
         return finding_doubt(finding, "no request of '%s' led to a call during the step",
                              load->probe->name);
-    census_judge_counts(&census, settings, finding);
-    census_judge_waits(&census, settings, finding);
+    tally_judge_counts(&tally, settings, finding);
+    tally_judge_waits(&tally, settings, finding);
     return true;
 }
 

@@ -11,10 +11,21 @@ static bool is_held(const Task *task)
     return task->step->action == ACTION_FAULT;
 }
 
+static bool is_remote(const Task *task)
+{
+    return task->posts && !is_held(task);
+}
+
 void command_task_start(Task *task)
 {
     Runner *runner = task->runner;
     const World *world = runner->setup.world;
+    if (is_remote(task)) {
+        runner->touches++;
+        task->due = runner->now + task->step->timeout;
+        remote_task_start(task);
+        return;
+    }
     Launch launch = {task->number, task->step->argv, is_held(task)};
     g_autoptr(GError) error = NULL;
     if (!world->command_start(world->context, &launch, &error)) {
@@ -35,7 +46,10 @@ void command_task_stop(Task *task)
         return;
     task->command_stopped = true;
     task->due = task->runner->now + STOP_TIMEOUT;
-    world->command_stop(world->context, task->number);
+    if (is_remote(task))
+        remote_task_stop(task);
+    else
+        world->command_stop(world->context, task->number);
 }
 
 bool command_task_is_busy(Task *task)

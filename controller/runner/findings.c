@@ -82,7 +82,7 @@ static void describe_pass(const Runner *runner, GString *text)
     const Result *result = runner->result;
     unsigned faults = 0;
     PTR_ARRAY_FOREACH (const Task, task, runner->tasks)
-        faults += task->applied;
+        faults += task->applied > 0;
     unsigned expectations = count_checks(result, "step");
 
     g_string_append(text, faults == 0   ? "the steps ran, with no fault"

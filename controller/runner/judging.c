@@ -86,6 +86,7 @@ static void task_take_checks(Task *task, unsigned first)
     for (unsigned i = first; i < checks->len; i++) {
         const CheckResult *check = &g_array_index(checks, CheckResult, i);
         g_autofree char *text = check_describe(check);
+        task->doubted |= check->outcome == CHECK_UNKNOWN;
         if (check->outcome == CHECK_BROKEN)
             task_fail(task, VERDICT_FAILED, "expected %s", text);
         else if (check->outcome == CHECK_UNKNOWN)
@@ -106,7 +107,9 @@ static void task_gather_impact(Task *task, Impact *impact)
     const StepResult *result = task_result(task);
     impact->faults += task->step->fault != NULL;
     impact->affected += result->affected;
-    impact->unreached += message_integer(json_object_get(result->counters, "details"), "unreached");
+    ARRAY_FOREACH (const StepHost, host, result->hosts)
+        impact->unreached +=
+            message_integer(json_object_get(host->counters, "details"), "unreached");
     PTR_ARRAY_FOREACH (Task, child, task->children)
         task_gather_impact(child, impact);
 }
@@ -123,8 +126,8 @@ static void task_excuse_check(Task *task, CheckResult *check)
     check->note = g_strdup_printf(
         "%s; but the fault %s", note,
         impact.unreached ? "missed connections that were older than it and never quiet: give it a "
-                          "shorter 'quiet', such as 5ms"
-                        : "struck nothing");
+                           "shorter 'quiet', such as 5ms"
+                         : "struck nothing");
     if (missed)
         check->outcome = CHECK_UNKNOWN;
 }

@@ -46,7 +46,8 @@ static void locator_ask(Locator *locator, ReplyHandler handler)
 {
     const NamedProbe *probe = locator->probe;
     locator->asking = true;
-    session_request(locator->runner->session, "locate",
+    session_request(post_of(locator->runner, locator->runner->setup.roster->here)->session,
+                    "locate",
                     json_pack("{si sO}", "probe", probe->index, "target", probe->spec->target),
                     handler, locator);
 }
@@ -55,7 +56,7 @@ void locators_post(Runner *runner)
 {
     runner->locators = g_ptr_array_new_with_free_func(g_free);
     PTR_ARRAY_FOREACH (const NamedProbe, probe, runner->experiment->probes) {
-        if (!probe->spec->target)
+        if (!probe->spec->target || probe->hosts)
             continue;
         Locator *locator = g_new(Locator, 1);
         *locator = (Locator){runner, probe, false};

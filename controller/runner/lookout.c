@@ -40,6 +40,17 @@ static void lookout_on_reply(void *subject, const json_t *reply, const GError *e
             runner_tell(runner, "probe %s: %s", lookout->probe->name, json_string_value(note));
 }
 
+bool lookouts_choose(Runner *runner, GError **error)
+{
+    PTR_ARRAY_FOREACH (const NamedProbe, probe, runner->experiment->probes) {
+        if (probe->hosts)
+            return raise_error(error, ERROR_REFUSED, "probe %s cannot run on hosts", probe->name);
+        if (probe_is_passive(probe->spec))
+            post_of(runner, runner->setup.roster->here)->enlisted = true;
+    }
+    return true;
+}
+
 void lookouts_post(Runner *runner)
 {
     PTR_ARRAY_FOREACH (const NamedProbe, probe, runner->experiment->probes) {
@@ -51,8 +62,9 @@ void lookouts_post(Runner *runner)
                       .open = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free)};
         g_ptr_array_add(runner->lookouts, lookout);
         runner->plans_awaited++;
-        runner->hooked |= !runner->result->dry_run;
-        session_request(runner->session, "observe",
+        Post *post = post_of(runner, runner->setup.roster->here);
+        post->hooked |= !runner->result->dry_run;
+        session_request(post->session, "observe",
                         json_pack("{si sO sb}", "probe", probe->index, "scope",
                                   probe_calls_scope(probe->spec), "dry_run",
                                   runner->result->dry_run),
@@ -202,8 +214,9 @@ static void lookout_take_report(Lookout *lookout, const json_t *message)
                                           (uint64_t)message_integer(message, "overlaps")});
 }
 
-void lookouts_on_message(Runner *runner, const json_t *message)
+void lookouts_on_message(Post *post, const json_t *message)
 {
+    Runner *runner = post->runner;
     PTR_ARRAY_FOREACH (Lookout, lookout, runner->lookouts) {
         if (lookout->probe->index != message_integer(message, "probe"))
             continue;

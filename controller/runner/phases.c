@@ -13,12 +13,13 @@ const char *phase_name(Phase phase)
 
 /* Each of the functions below returns the phase to be in. */
 
-static Phase plan_advance(Runner *runner)
+static Phase plan_advance_phase(Runner *runner)
 {
     const World *world = runner->setup.world;
-    if (runner->stopping || (runner->plans_awaited == 0 && runner->result->dry_run))
+    bool stands = !runner->stopping && plan_advance(runner);
+    if (runner->stopping || (stands && runner->result->dry_run))
         return PHASE_DONE;
-    if (runner->plans_awaited > 0)
+    if (!stands)
         return PHASE_PLAN;
     runner->monitor = monitor_new(runner->experiment, runner->now);
     world->probes_start(world->context, runner->now);
@@ -75,13 +76,13 @@ static bool tasks_are_busy(const Runner *runner)
 {
     bool busy = false;
     PTR_ARRAY_FOREACH (Task, task, runner->tasks)
-        busy |= command_task_is_busy(task) || task->prepared;
+        busy |= command_task_is_busy(task) || task->prepared > 0;
     return busy;
 }
 
 static Phase undo_advance(Runner *runner)
 {
-    if (tasks_are_busy(runner) || runner->inquiring)
+    if (tasks_are_busy(runner) || runner->inquiries > 0)
         return PHASE_UNDO;
     PTR_ARRAY_FOREACH (Task, task, runner->tasks)
         if (task->applied)
@@ -133,7 +134,7 @@ static Phase phase_advance(Runner *runner)
 {
     switch (runner->phase) {
     case PHASE_PLAN:
-        return plan_advance(runner);
+        return plan_advance_phase(runner);
     case PHASE_BASELINE:
         return baseline_advance(runner);
     case PHASE_STEPS:
@@ -147,7 +148,7 @@ static Phase phase_advance(Runner *runner)
     }
 }
 
-/* The last phase goes on, in name, until the agent has let go of the run. */
+/* The last phase goes on, in name, until the agents have let go of the run. */
 static void phases_begin_closing(Runner *runner)
 {
     runner->closing = true;
@@ -170,11 +171,12 @@ void phases_advance(Runner *runner)
         } else {
             runner->phase = next;
             runner->phase_started = runner->now;
-            session_set_phase(runner->session, phase_name(next));
+            PTR_ARRAY_FOREACH (const Post, post, runner->posts)
+                session_set_phase(post->session, phase_name(next));
         }
     }
     custody_advance(runner);
-    if (runner->closing && custody_close(runner)) {
+    if (runner->closing && custody_close(runner) && booking_release(runner)) {
         findings_conclude(runner);
         runner->result->elapsed = runner->now - runner->started;
         runner->phase = PHASE_DONE;

@@ -7,6 +7,9 @@
 /* How often abort rules are judged between samples, as outstanding requests grow older. */
 #define TICK (10 * MILLISECOND)
 
+/* How often every connection is looked after. */
+#define ROUND (50 * MILLISECOND)
+
 /* A wake-up that is later than this was held up by more than the scheduler's ordinary jitter. */
 #define STALL (10 * MILLISECOND)
 
@@ -27,7 +30,10 @@ Runner *runner_new(const RunnerSetup *setup)
         .experiment = experiment,
         .result = result_new(setup->id, experiment->name),
         .policies = g_ptr_array_new(),
-        .session = session_new(setup->world),
+        .posts_by_host = g_new0(Post *, roster_span(setup->roster)),
+        .posts = g_ptr_array_new_with_free_func((GDestroyNotify)post_free),
+        .census = census_new(setup->roster),
+        .booking = {.struck = g_ptr_array_new(), .unconfirmed = g_ptr_array_new()},
         .tasks = g_ptr_array_new_with_free_func((GDestroyNotify)task_free),
         .lookouts = g_ptr_array_new_with_free_func((GDestroyNotify)lookout_free),
         .figures = g_array_new(false, false, sizeof(ProbeFigures)),
@@ -35,6 +41,7 @@ Runner *runner_new(const RunnerSetup *setup)
         .first_signal = NEVER,
     };
     runner->result->seed = setup->seed;
+    runner->result->spreads = experiment->spreads;
     runner->result->dry_run = setup->options->dry_run;
     PTR_ARRAY_FOREACH (const char, warning, experiment->warnings)
         g_ptr_array_add(runner->result->warnings, g_strdup(warning));
@@ -49,13 +56,16 @@ Runner *runner_new(const RunnerSetup *setup)
 Result *runner_finish(Runner *runner)
 {
     Result *result = runner->result;
-    session_free(runner->session);
     g_clear_pointer(&runner->monitor, monitor_free);
     g_ptr_array_unref(runner->steps.tasks);
     g_ptr_array_unref(runner->rollback.tasks);
     g_ptr_array_unref(runner->tasks);
     g_ptr_array_unref(runner->lookouts);
     g_clear_pointer(&runner->locators, g_ptr_array_unref);
+    booking_clear(&runner->booking);
+    census_free(runner->census);
+    g_ptr_array_unref(runner->posts);
+    g_free(runner->posts_by_host);
     g_ptr_array_unref(runner->policies);
     g_array_unref(runner->figures);
     g_free(runner);
@@ -85,8 +95,11 @@ void runner_find(Runner *runner, Verdict verdict, const char *format, ...)
 
 static void runner_end_faults(Runner *runner)
 {
-    if (runner->phase == PHASE_STEPS && runner->hooked && !runner->stopping)
-        session_request(runner->session, "end", NULL, NULL, NULL);
+    if (runner->phase != PHASE_STEPS || runner->stopping)
+        return;
+    PTR_ARRAY_FOREACH (const Post, post, runner->posts)
+        if (post->hooked && !post->lost)
+            session_request(post->session, "end", NULL, NULL, NULL);
 }
 
 static void runner_wind_down(Runner *runner, Verdict verdict, const char *reason)
@@ -176,10 +189,14 @@ static bool runner_enter(Runner *runner)
     Duration stall = runner->now - idle_since;
     if (stall <= STALL)
         return true;
-    session_excuse(runner->session, stall);
+    Duration neglect = 0;
+    PTR_ARRAY_FOREACH (const Post, post, runner->posts) {
+        session_excuse(post->session, stall);
+        neglect = MAX(neglect, session_neglect(post->session, runner->now));
+    }
     if (runner->monitor)
         monitor_stall(runner->monitor, stall);
-    if (session_neglect(runner->session, runner->now) >= HEARTBEAT_TIMEOUT)
+    if (neglect >= HEARTBEAT_TIMEOUT)
         runner_stop(runner, VERDICT_ABORTED,
                     "the controller did not run for %s, so its faults expired",
                     duration_format(stall).text);
@@ -211,9 +228,8 @@ static void runner_measure(Runner *runner)
 static void runner_advance(Runner *runner)
 {
     runner->wake = NEVER;
-    g_autoptr(GError) error = NULL;
-    if (!session_tick(runner->session, &runner->wake, &error))
-        custody_on_lost(runner, error);
+    if (runner_every(runner, &runner->next_round, ROUND))
+        posts_tend(runner);
     runner_measure(runner);
     phases_advance(runner);
 
@@ -221,7 +237,7 @@ static void runner_advance(Runner *runner)
     if (done ||
         (runner->monitor && runner_every(runner, &runner->next_snapshot, SNAPSHOT_INTERVAL)))
         runner_show(runner);
-    Instant wake = done ? NEVER : MIN(runner->wake, runner->now + HEARTBEAT_INTERVAL);
+    Instant wake = done ? NEVER : runner->wake;
     if (wake < runner->timer || runner->timer <= runner->now || done) {
         runner->timer = wake;
         runner->setup.world->wake_at(runner->setup.world->context, wake);
@@ -263,43 +279,62 @@ void runner_on_signal(Runner *runner, int number)
     runner_advance(runner);
 }
 
-void runner_on_connected(Runner *runner, const json_t *hello)
+void runner_on_connected(Runner *runner, const Host *host, const json_t *hello)
 {
     if (!runner_enter(runner))
         return;
-    runner->greeted = true;
-    if (!runner->result->host)
-        runner->result->host = g_strdup(message_text(hello, "host"));
+    Post *post = post_of(runner, host);
+    post->greeted = true;
+    if (!post->name)
+        post->name = g_strdup(message_text(hello, "host"));
     runner_advance(runner);
 }
 
-static void runner_hear(Runner *runner, const json_t *message)
+static void runner_hear_abort(Runner *runner, const Post *post, const json_t *message)
+{
+    g_autofree char *reason = post_blame(post, message_text(message, "reason"));
+    if (json_is_true(json_object_get(message, "failed")))
+        runner_stop(runner, VERDICT_ERROR, "%s", reason);
+    else
+        runner_interrupt(runner, reason);
+}
+
+static void runner_hear(Runner *runner, Post *post, const json_t *message)
 {
     Task *task = task_find(runner, message_integer(message, "fault"));
-    if (message_is(message, "abort") && json_is_true(json_object_get(message, "failed")))
-        runner_stop(runner, VERDICT_ERROR, "%s", message_text(message, "reason"));
-    else if (message_is(message, "abort"))
-        runner_interrupt(runner, message_text(message, "reason"));
-    else if (message_is(message, "calls"))
-        lookouts_on_message(runner, message);
+    if (message_is(message, "abort"))
+        runner_hear_abort(runner, post, message);
+    else if (json_object_get(message, "probe"))
+        lookouts_on_message(post, message);
     else if (task && task->step->action == ACTION_FAULT)
-        fault_task_on_message(task, message);
+        fault_task_on_message(task, post, message);
+    else if (task && task->posts)
+        remote_task_on_message(task, post, message);
 }
 
-void runner_on_message(Runner *runner, const json_t *message)
+void runner_on_message(Runner *runner, const Host *host, const json_t *message)
 {
     if (!runner_enter(runner))
         return;
-    if (!session_receive(runner->session, message))
-        runner_hear(runner, message);
+    Post *post = post_of(runner, host);
+    if (!session_receive(post->session, message) && post->enlisted)
+        runner_hear(runner, post, message);
     runner_advance(runner);
 }
 
-void runner_on_lost(Runner *runner, const GError *error)
+void runner_on_lost(Runner *runner, const Host *host, const GError *error)
 {
     if (!runner_enter(runner))
         return;
-    custody_on_lost(runner, error);
+    post_on_lost(post_of(runner, host), error);
+    runner_advance(runner);
+}
+
+void runner_on_recorded(Runner *runner, const GError *error)
+{
+    if (!runner_enter(runner))
+        return;
+    booking_on_recorded(runner, error);
     runner_advance(runner);
 }
 

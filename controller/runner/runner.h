@@ -13,6 +13,8 @@ typedef struct {
     const RunOptions *options;
     const World *world;
     const Policy *policy;
+    const Roster *roster;
+    const char *store; /* its id */
     const char *id;
     int64_t seed;
     GHashTable *command_cgroups; /* by Step: where its command waits, if that is the target */
@@ -31,11 +33,14 @@ void runner_on_timer(Runner *runner);
 void runner_on_signal(Runner *runner, int number);
 
 /* `hello` is the agent's reply to it. */
-void runner_on_connected(Runner *runner, const json_t *hello);
-void runner_on_message(Runner *runner, const json_t *message);
+void runner_on_connected(Runner *runner, const Host *host, const json_t *hello);
+void runner_on_message(Runner *runner, const Host *host, const json_t *message);
 
 /* The connection ended, or could not be made. */
-void runner_on_lost(Runner *runner, const GError *error);
+void runner_on_lost(Runner *runner, const Host *host, const GError *error);
+
+/* `error` is that of record_change, or NULL. */
+void runner_on_recorded(Runner *runner, const GError *error);
 
 /* As ProbeHandlers, for the probe of that index. */
 void runner_on_request(Runner *runner, unsigned probe, uint64_t serial, Instant planned);

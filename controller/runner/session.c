@@ -11,6 +11,7 @@ typedef struct {
 
 struct Session {
     const World *world;
+    const Host *host;
     GHashTable *pending; /* by id */
     int64_t last_id;
     bool connected, open;
@@ -19,10 +20,11 @@ struct Session {
     Instant waiting_since; /* the last reply, or the first request after it */
 };
 
-Session *session_new(const World *world)
+Session *session_new(const World *world, const Host *host)
 {
     Session *session = g_new0(Session, 1);
     session->world = world;
+    session->host = host;
     session->pending = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     session->last_id = HELLO_ID;
     return session;
@@ -42,13 +44,13 @@ static Instant session_now(const Session *session)
 void session_connect(Session *session)
 {
     session->connected = true;
-    session->world->agent_connect(session->world->context);
+    session->world->agent_connect(session->world->context, session->host);
 }
 
 void session_disconnect(Session *session)
 {
     if (session->connected)
-        session->world->agent_disconnect(session->world->context);
+        session->world->agent_disconnect(session->world->context, session->host);
     session->connected = session->open = false;
     g_hash_table_remove_all(session->pending);
 }
@@ -67,7 +69,7 @@ void session_request(Session *session, const char *type, json_t *members, ReplyH
     int64_t id = ++session->last_id;
     json_object_set_new(message, "type", json_string(type));
     json_object_set_new(message, "id", json_integer(id));
-    session->world->agent_send(session->world->context, g_steal_pointer(&message));
+    session->world->agent_send(session->world->context, session->host, g_steal_pointer(&message));
 
     if (g_hash_table_size(session->pending) == 0)
         session->waiting_since = session_now(session);
@@ -103,7 +105,7 @@ static void session_beat(Session *session)
 {
     session->last_beat = session_now(session);
     session->world->agent_send(
-        session->world->context,
+        session->world->context, session->host,
         json_pack("{s:s, s:s*}", "type", "heartbeat", "phase", session->phase));
 }
 
@@ -125,15 +127,12 @@ void session_excuse(Session *session, Duration stall)
     session->waiting_since += stall;
 }
 
-bool session_tick(Session *session, Instant *next, GError **error)
+bool session_tick(Session *session, GError **error)
 {
     Instant now = session_now(session);
-    if (g_hash_table_size(session->pending) > 0) {
-        if (now - session->waiting_since >= REQUEST_TIMEOUT)
-            return raise_error(error, ERROR_FAILED, "it answered no request for %s",
-                               duration_format(REQUEST_TIMEOUT).text);
-        *next = MIN(*next, session->waiting_since + REQUEST_TIMEOUT);
-    }
+    if (g_hash_table_size(session->pending) > 0 && now - session->waiting_since >= REQUEST_TIMEOUT)
+        return raise_error(error, ERROR_FAILED, "it answered no request for %s",
+                           duration_format(REQUEST_TIMEOUT).text);
     if (!session->open)
         return true;
     if (now - session->last_heard >= HEARTBEAT_TIMEOUT)
@@ -141,6 +140,5 @@ bool session_tick(Session *session, Instant *next, GError **error)
                            duration_format(HEARTBEAT_TIMEOUT).text);
     if (now - session->last_beat >= HEARTBEAT_INTERVAL)
         session_beat(session);
-    *next = MIN(*next, session->last_beat + HEARTBEAT_INTERVAL);
     return true;
 }

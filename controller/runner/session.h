@@ -14,8 +14,8 @@ typedef struct Session Session;
 /* `error` is that of the reply, or NULL. Not called if the connection is lost first. */
 typedef void (*ReplyHandler)(void *subject, const json_t *reply, const GError *error);
 
-/* Borrows `world`, and does not connect. */
-Session *session_new(const World *world);
+/* Borrows both, and does not connect. */
+Session *session_new(const World *world, const Host *host);
 void session_free(Session *session);
 
 void session_connect(Session *session);
@@ -42,6 +42,5 @@ Duration session_neglect(const Session *session, Instant now);
 /* The controller was held up, so what the agent sent meanwhile has yet to be read. */
 void session_excuse(Session *session, Duration stall);
 
-/* Sends a heartbeat if one is due, and lowers `*next` to the time of the next call. Fails if the
- * agent must be given up. */
-bool session_tick(Session *session, Instant *next, GError **error);
+/* Sends a heartbeat if one is due. Fails if the agent must be given up. */
+bool session_tick(Session *session, GError **error);

@@ -2,10 +2,40 @@
  * tasks move on as far as they can. */
 #pragma once
 
+#include "controller/fleet/budget.h"
 #include "controller/format.h"
 #include "controller/measure/monitor.h"
 #include "controller/runner/runner.h"
 #include "controller/runner/session.h"
+
+/* The connection to one host's agent. */
+typedef struct {
+    Runner *runner;
+    const Host *host;
+    char *name; /* the host's, or else what its agent calls it */
+    Session *session;
+    bool polled;   /* the census waits for it */
+    bool enlisted; /* the run is to be open there */
+    bool struck;   /* a step acts there */
+
+    bool greeted;   /* the agent on this connection has answered */
+    bool hooked;    /* it was asked for something that must be undone, and gets `end` and `close` */
+    bool inquiring; /* it is being asked what is left */
+    bool accounted; /* that has been answered, or given up */
+    bool lost;      /* the run is open there no more */
+    unsigned reconnections;
+    Instant retry_at, give_up_at; /* for another host, once it is lost; else NEVER */
+} Post;
+
+typedef struct Task Task;
+
+/* A fault on one of its hosts. */
+typedef struct {
+    Task *task;
+    Post *post;
+    bool prepared;          /* the agent owes a `reverted` */
+    bool applied, striking; /* from the request to apply it: for good, and until it stops */
+} Strike;
 
 /* In the order in which a task passes through them. */
 typedef enum {
@@ -18,7 +48,6 @@ typedef enum {
 } TaskState;
 
 /* A step, as it runs. */
-typedef struct Task Task;
 struct Task {
     Runner *runner;
     const Step *step;
@@ -36,11 +65,17 @@ struct Task {
     unsigned patterns_judged;
     Instant next_look; /* at the pattern checks that are left */
     bool failed;
+    bool doubted; /* an expectation could not be judged */
 
-    FaultSpec *completed;   /* the spec with its stand-ins replaced, if it had any */
-    bool prepared;          /* the agent owes a `reverted` */
-    bool applied, striking; /* from the request to apply it: for good, and until it stops */
-    bool ended;             /* it has been told to end */
+    /* Of a fault, or a program with `hosts`: Post, in the order of its result's hosts. Else NULL.
+     */
+    GPtrArray *posts;
+
+    FaultSpec *completed;                 /* the spec with its stand-ins replaced, if it had any */
+    GArray *strikes;                      /* Strike, in the order of `posts` */
+    unsigned prepared, applied, striking; /* how many of them are */
+    unsigned awaited;                     /* replies from its hosts */
+    bool ended;                           /* it has been told to end */
     bool command_runs, command_stopped;
 };
 
@@ -53,12 +88,28 @@ typedef struct {
 
 typedef enum { DEBT_NONE, DEBT_RECORDING, DEBT_OWED, DEBT_SETTLING } Debt;
 
+typedef enum { DISMISSAL_NONE, DISMISSAL_ASKED, DISMISSAL_DONE } Dismissal;
+typedef enum { PLAN_COUNTING, PLAN_ASKING, PLAN_RECOUNTING, PLAN_CLAIMING } PlanStage;
+
+/* The run's dealings with the record that controllers share. While one is under way, another
+ * thread reads the census and the claim. */
+typedef struct {
+    json_t *earlier; /* as first read */
+    Claim claim;
+    GPtrArray *struck, *unconfirmed; /* Host */
+    bool busy;
+    bool claimed; /* or it may be */
+} Booking;
+
 struct Runner {
     RunnerSetup setup;
     const Experiment *experiment;
     Result *result;
     GPtrArray *policies;
-    Session *session;
+    Post **posts_by_host; /* by its index, or NULL */
+    GPtrArray *posts;     /* Post: all of those */
+    Census *census;
+    Booking booking;
     Monitor *monitor;    /* NULL until the plan stands */
     GPtrArray *tasks;    /* every Task, by number */
     GPtrArray *lookouts; /* Lookout */
@@ -68,11 +119,12 @@ struct Runner {
     Instant started, now;
     Instant wake;  /* the earliest time at which something is due */
     Instant timer; /* as last asked of the world */
-    Instant next_tick, next_snapshot, next_forgetting;
+    Instant next_tick, next_round, next_snapshot, next_forgetting;
     Phase phase;
     Instant phase_started;
     GArray *figures;
 
+    PlanStage plan_stage;
     unsigned plans_awaited;
     bool steady_checked;
     bool begun;       /* a step has started */
@@ -87,12 +139,10 @@ struct Runner {
 
     bool closing; /* every phase is over */
 
-    bool greeted;   /* the agent on this connection has answered */
-    bool hooked;    /* an agent was asked to prepare a fault */
-    bool inquiring; /* one is being asked what is left */
-    bool accounted; /* that has been answered, or given up */
-    unsigned reconnections;
-    Debt debt; /* the rollback, as the agent knows it */
+    Dismissal dismissal;
+    unsigned inquiries; /* posts that are being asked what is left */
+    Post *keeper;       /* of the debt */
+    Debt debt;          /* the rollback, as the agent knows it */
     bool paid;
 };
 
@@ -118,10 +168,58 @@ bool runner_reached(Runner *runner, Instant when);
 void phases_advance(Runner *runner);
 void phases_note_fault_end(Runner *runner);
 
+/* posts.c: the connections */
+
+/* Makes it if need be, and does not connect. */
+Post *post_of(Runner *runner, const Host *host);
+void post_free(Post *post);
+
+/* For a message: the text, led by the host's name if the experiment names hosts. */
+char *post_blame(const Post *post, const char *text);
+
+/* The posts of the hosts that `selector` chooses, or of this host if it is NULL, in the roster's
+ * order. The run will be open on them. Only while hosts are chosen, as the plan begins. */
+GPtrArray *posts_choose(Runner *runner, const Selector *selector, const Quota *wave,
+                        GError **error);
+
+/* session_request to each, with `members`, which it takes ownership of. A handler is not called if
+ * that post is lost first. An agent that answers no request for REQUEST_TIMEOUT counts as lost. */
+void posts_request(const GPtrArray *posts, const char *type, json_t *members, ReplyHandler handler,
+                   void *subject);
+
+/* Asks every host of the roster for its status, as part of the plan. */
+void posts_take_census(Runner *runner);
+
+/* Lets go of the hosts that have no part in the run. */
+void posts_release_idle(Runner *runner);
+
+/* Sends the heartbeats that are due, and gives up agents that are silent. */
+void posts_tend(Runner *runner);
+void post_on_lost(Post *post, const GError *error);
+
+/* booking.c: the budget. Each leads on to the next stage of the plan, or stops the run. */
+
+void booking_read(Runner *runner);
+
+/* Tries the claim on the record as it was read, so that a hopeless run opens nowhere. */
+bool booking_rehearse(Runner *runner, GError **error);
+void booking_claim(Runner *runner);
+
+/* True once the claim, if any, has been given back. */
+bool booking_release(Runner *runner);
+void booking_on_recorded(Runner *runner, const GError *error);
+void booking_clear(Booking *booking);
+
 /* plan.c */
 
-/* Checks what needs no agent, and then asks the agent to plan. */
+/* Checks what needs no agent, and then asks the agents. */
 void plan_start(Runner *runner);
+
+/* True once the plan stands. */
+bool plan_advance(Runner *runner);
+
+/* Stops the run for that step's sake. `post` may be NULL. */
+void plan_refuse(Task *task, const Post *post, const GError *error);
 
 /* task.c */
 
@@ -129,6 +227,9 @@ void tasks_build(Runner *runner, Sequence *sequence, const GPtrArray *steps, GAr
 void task_free(Task *task);
 Task *task_find(const Runner *runner, int64_t number);
 StepResult *task_result(const Task *task);
+
+/* The place of that post among the task's, or -1. */
+int task_find_post(const Task *task, const Post *post);
 
 /* True once every step is over or skipped. */
 bool sequence_advance(Sequence *sequence);
@@ -157,10 +258,13 @@ void tasks_forget_samples(Runner *runner);
 
 typedef struct Lookout Lookout;
 
-/* Asks the agent for each. */
+/* Chooses the hosts of each. The steps have theirs by now. */
+bool lookouts_choose(Runner *runner, GError **error);
+
+/* Asks their agents, as part of the plan. */
 void lookouts_post(Runner *runner);
 void lookout_free(Lookout *lookout);
-void lookouts_on_message(Runner *runner, const json_t *message);
+void lookouts_on_message(Post *post, const json_t *message);
 
 /* locating.c */
 
@@ -176,17 +280,36 @@ void command_task_stop(Task *task);
 bool command_task_is_busy(Task *task);
 void command_task_on_exit(Task *task, int status);
 
+/* remote_task.c: a `run` step with `hosts`, for which command_task.c calls these. It sets
+ * `command_runs` until every host has answered or is lost. */
+
+/* Asks its hosts whether they would, as part of the plan. */
+void remote_task_plan(Task *task);
+void remote_task_start(Task *task);
+void remote_task_stop(Task *task);
+
+/* A message whose `fault` is the task's number. */
+void remote_task_on_message(Task *task, Post *post, const json_t *message);
+void remote_task_on_lost(Task *task, Post *post);
+
 /* fault_task.c */
 
 const FaultSpec *fault_task_spec(const Task *task);
+
+/* Gives it a Strike for each of its posts. */
+void fault_task_spread(Task *task);
+StepHost *strike_result(const Strike *strike);
 void fault_task_start(Task *task);
 
 /* Ends the fault before its time. Does nothing to any other step. */
 void fault_task_end(Task *task);
-void fault_task_on_message(Task *task, const json_t *message);
+void fault_task_on_message(Task *task, const Post *post, const json_t *message);
 
 /* The agent is gone, and the fault with it. */
-void fault_task_abandon(Task *task);
+void fault_task_abandon(Task *task, const Post *post);
+
+/* Whether it struck something on every host. */
+bool fault_task_has_struck(const Task *task);
 
 /* Finds the run inconclusive if the fault struck nothing. */
 void fault_task_conclude(Task *task);
@@ -200,9 +323,12 @@ bool custody_owe(Runner *runner);
 void custody_pay(Runner *runner);
 
 void custody_advance(Runner *runner);
-void custody_on_lost(Runner *runner, const GError *error);
+void custody_on_lost(Post *post, const GError *error);
 
-/* Ends the run at the agent. True once nothing more is needed of it. */
+/* Tries again to reach a host that was lost, or gives it up. */
+void custody_pursue(Post *post);
+
+/* Ends the run at the agents. True once nothing more is needed of them. */
 bool custody_close(Runner *runner);
 
 /* findings.c */

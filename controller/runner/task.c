@@ -18,6 +18,7 @@ static Task *task_new(Runner *runner, const Step *step, Task *parent, GArray *re
         .name = g_strdup(step->name),
         .fault = step->fault ? step->fault->kind->name : NULL,
         .summary = step_describe(step),
+        .hosts = step_hosts_new(),
         .depth = parent ? task_result(parent)->depth + 1 : 0,
         .runs_program = step->action == ACTION_RUN || step->owns_command,
     };
@@ -37,6 +38,8 @@ void tasks_build(Runner *runner, Sequence *sequence, const GPtrArray *steps, GAr
 void task_free(Task *task)
 {
     g_ptr_array_unref(task->children);
+    g_clear_pointer(&task->posts, g_ptr_array_unref);
+    g_clear_pointer(&task->strikes, g_array_unref);
     fault_spec_free(task->completed);
     g_free(task);
 }
@@ -49,6 +52,19 @@ Task *task_find(const Runner *runner, int64_t number)
 StepResult *task_result(const Task *task)
 {
     return &g_array_index(task->results, StepResult, task->place);
+}
+
+static int post_compare(const void *post, const void *element)
+{
+    return (int)((const Post *)post)->host->index - (int)(*(Post *const *)element)->host->index;
+}
+
+int task_find_post(const Task *task, const Post *post)
+{
+    void **found = task->posts ? bsearch(post, task->posts->pdata, task->posts->len, sizeof(void *),
+                                         post_compare)
+                               : NULL;
+    return found ? (int)(found - task->posts->pdata) : -1;
 }
 
 static Sequence *task_sequence(const Task *task)
@@ -151,10 +167,23 @@ static void task_conclude(Task *task)
         runner_tell(task->runner, "%s: done", task_result(task)->name);
 }
 
+/* Even `on_fail: continue` goes on only to the step after the waves. */
+static bool task_may_widen(Task *task)
+{
+    const Task *last = task_find(task->runner, task->number - 1);
+    StepStatus status = task_result(last)->status;
+    bool held = status == STEP_DONE && !last->doubted && fault_task_has_struck(last);
+    if (!held && status != STEP_PENDING)
+        runner_tell(task->runner, "%s: not started, as the last wave was not shown to be harmless",
+                    task_result(task)->name);
+    return held;
+}
+
 static void task_advance(Task *task)
 {
     Runner *runner = task->runner;
-    if (task->state == TASK_DELAYED && task_sequence(task)->skipping)
+    if (task->state == TASK_DELAYED &&
+        (task_sequence(task)->skipping || (task->step->widens && !task_may_widen(task))))
         task->state = TASK_OVER;
     if (task->state == TASK_DELAYED && runner_reached(runner, task->due))
         task_start(task);

@@ -4,79 +4,90 @@
 
 static void deliver(Simulation *simulation, const Happening *happening)
 {
-    runner_on_message(simulation->runner, happening->message);
+    runner_on_message(simulation->runner, happening->agent->host, happening->message);
 }
 
-static void say(Simulation *simulation, Duration delay, json_t *message)
+static void say(SimulatedAgent *agent, Duration delay, json_t *message)
 {
-    simulation_schedule(simulation,
-                        (Happening){simulation->now + delay + HOP, deliver,
-                                    .connection = simulation->connection, .message = message});
+    Simulation *simulation = agent->simulation;
+    if (agent->cut_off) {
+        json_decref(message);
+        return;
+    }
+    simulation_schedule(simulation, (Happening){simulation->now + delay + HOP, deliver,
+                                                .connection = agent->connection, .message = message,
+                                                .agent = agent});
 }
 
-static void report(Simulation *simulation, const char *type, unsigned number, Duration delay)
+static void report(SimulatedAgent *agent, const char *type, unsigned number, Duration delay)
 {
+    Simulation *simulation = agent->simulation;
     const Scenario *scenario = simulation->scenario;
-    int matched = simulation->faults[number].applied && !scenario->matches_nothing ? 7 : 0;
-    json_t *message = json_pack("{ss si s{si si s[s*]}}", "type", type, "fault", number, "counters",
-                                "matched", matched, "affected", scenario->misses ? 0 : matched,
-                                "notes", matched ? NULL : "the link carried no packet");
+    int matched = agent->faults[number].applied && !scenario->matches_nothing ? 7 : 0;
+    json_t *message =
+        json_pack("{ss si s{si si s[s*]}}", "type", type, "fault", number, "counters", "matched",
+                  matched, "affected", scenario->misses && agent->troubled ? 0 : matched, "notes",
+                  matched ? NULL : "the link carried no packet");
     if (scenario->left && g_str_equal(type, "reverted"))
         json_object_set_new(message, "error",
                             json_pack("{ss ss}", "code", "failed", "message", scenario->left));
-    say(simulation, delay, message);
+    say(agent, delay, message);
 }
 
-static void withdraw(Simulation *simulation, unsigned number)
+static void withdraw(SimulatedAgent *agent, unsigned number)
 {
-    SimulatedFault *fault = &simulation->faults[number];
+    Simulation *simulation = agent->simulation;
+    SimulatedFault *fault = &agent->faults[number];
     if (fault->active) {
         simulation->striking--;
         simulation->sick_until = simulation->now + simulation->scenario->aftermath;
-        report(simulation, "stopped", number, 0);
+        report(agent, "stopped", number, 0);
     }
     if (fault->placed)
-        report(simulation, "reverted", number, PREPARATION);
+        report(agent, "reverted", number, PREPARATION);
     fault->active = fault->placed = false;
     fault->ended = true;
 }
 
-static void withdraw_all(Simulation *simulation)
+static void withdraw_all(SimulatedAgent *agent)
 {
-    for (unsigned number = 0; number < G_N_ELEMENTS(simulation->faults); number++)
-        withdraw(simulation, number);
+    for (unsigned number = 0; number < G_N_ELEMENTS(agent->faults); number++)
+        withdraw(agent, number);
 }
 
-static void expire(Simulation *simulation, const Happening *happening)
+static void expire(Simulation *simulation G_GNUC_UNUSED, const Happening *happening)
 {
-    if (!simulation->frozen)
-        withdraw(simulation, happening->number);
+    SimulatedAgent *agent = happening->agent;
+    if (!agent->frozen)
+        withdraw(agent, happening->number);
 }
 
-static void later(Simulation *simulation, Duration delay,
+static void later(SimulatedAgent *agent, Duration delay,
                   void (*happen)(Simulation *, const Happening *), unsigned number)
 {
-    simulation_schedule(simulation, (Happening){simulation->now + delay, happen, true,
-                                                simulation->connection, .number = number});
+    Simulation *simulation = agent->simulation;
+    simulation_schedule(simulation,
+                        (Happening){simulation->now + delay, happen, true, agent->connection,
+                                    .number = number, .agent = agent});
 }
 
-void simulated_agent_abort(Simulation *simulation, const char *reason, bool failed)
+void simulated_agent_abort(SimulatedAgent *agent, const char *reason, bool failed)
 {
-    if (!simulation->aborted)
-        say(simulation, 0,
-            json_pack("{ss ss sb}", "type", "abort", "reason", reason, "failed", failed));
-    simulation->aborted = true;
-    withdraw_all(simulation);
+    if (!agent->aborted)
+        say(agent, 0, json_pack("{ss ss sb}", "type", "abort", "reason", reason, "failed", failed));
+    agent->aborted = true;
+    withdraw_all(agent);
 }
 
-static void beat(Simulation *simulation, const Happening *happening G_GNUC_UNUSED)
+static void beat(Simulation *simulation, const Happening *happening)
 {
-    if (simulation->frozen || !simulation->open)
+    SimulatedAgent *agent = happening->agent;
+    if (agent->frozen || !agent->open)
         return;
-    if (simulation->now - simulation->heard > HEARTBEAT_TIMEOUT)
-        simulated_agent_abort(simulation, "the controller was silent", false);
-    say(simulation, 0, json_pack("{ss}", "type", "heartbeat"));
-    later(simulation, HEARTBEAT_INTERVAL, beat, 0);
+    if (simulation->now - agent->heard > HEARTBEAT_TIMEOUT)
+        simulated_agent_abort(agent, "the controller was silent", false);
+    say(agent, 0, json_pack("{ss}", "type", "heartbeat"));
+    later(agent, HEARTBEAT_INTERVAL, beat, 0);
 }
 
 static json_t *plan(Simulation *simulation, SimulatedFault *fault, json_t *spec)
@@ -94,15 +105,19 @@ static json_t *plan(Simulation *simulation, SimulatedFault *fault, json_t *spec)
 }
 
 /* Returns the members of the reply, or NULL for none. */
-static json_t *serve(Simulation *simulation, const json_t *request, unsigned number)
+static json_t *serve(SimulatedAgent *agent, const json_t *request, unsigned number)
 {
-    SimulatedFault *fault = &simulation->faults[number];
+    Simulation *simulation = agent->simulation;
+    SimulatedFault *fault = &agent->faults[number];
     if (message_is(request, "open")) {
-        simulation->open = true;
+        agent->open = true;
+        json_decref(simulation->outcome.opening);
         simulation->outcome.opening = json_deep_copy(request);
-        later(simulation, HEARTBEAT_INTERVAL, beat, 0);
+        later(agent, HEARTBEAT_INTERVAL, beat, 0);
         return json_pack("{s{ss}}", "limits", "max_duration", "2m");
     }
+    if (message_is(request, "status"))
+        return json_pack("{s[] s[]}", "runs", "left");
     if (message_is(request, "plan"))
         return plan(simulation, fault, json_object_get(request, "spec"));
     if (message_is(request, "close") || message_is(request, "recover"))
@@ -114,88 +129,97 @@ static json_t *serve(Simulation *simulation, const json_t *request, unsigned num
     } else if (message_is(request, "apply")) {
         fault->active = fault->applied = true;
         simulation->striking++;
-        later(simulation, fault->instant ? 0 : fault->length, expire, number);
+        later(agent, fault->instant ? 0 : fault->length, expire, number);
     } else if (number) {
-        withdraw(simulation, number);
+        withdraw(agent, number);
     } else {
-        withdraw_all(simulation);
+        withdraw_all(agent);
     }
     return NULL;
 }
 
 static void receive(Simulation *simulation, const Happening *happening)
 {
+    SimulatedAgent *agent = happening->agent;
     const Scenario *scenario = simulation->scenario;
     const json_t *request = happening->message;
     const char *type = message_text(request, "type");
     unsigned number = (unsigned)message_integer(request, "fault");
-    simulation->heard = simulation->now;
-    if (simulation->frozen || message_is(request, "heartbeat") ||
+    if (agent->cut_off)
+        return;
+    agent->heard = simulation->now;
+    if (agent->frozen || message_is(request, "heartbeat") ||
         g_strcmp0(type, scenario->ignores) == 0)
         return;
     g_autoptr(json_t) reply =
         json_pack("{ss sO}", "type", "reply", "id", json_object_get(request, "id"));
-    bool scripted = g_strcmp0(type, scenario->refuses) == 0 && number >= scenario->refuses_from;
+    bool scripted = agent->troubled && g_strcmp0(type, scenario->refuses) == 0 &&
+                    number >= scenario->refuses_from;
     bool starts = message_is(request, "prepare") || message_is(request, "apply");
-    if (scripted || (starts && simulation->faults[number].ended)) {
+    if (scripted || (starts && agent->faults[number].ended)) {
         g_autoptr(GError) error = g_error_new(
             SQUALL_ERROR, scripted ? (int)scenario->refusal : ERROR_REFUSED, "no %s today", type);
         message_set_error(reply, error);
-        say(simulation, 0, g_steal_pointer(&reply));
-        withdraw(simulation, number);
+        say(agent, 0, g_steal_pointer(&reply));
+        withdraw(agent, number);
         return;
     }
-    g_autoptr(json_t) members = serve(simulation, request, number);
+    g_autoptr(json_t) members = serve(agent, request, number);
     json_object_update(reply, members);
-    say(simulation, message_is(request, "prepare") ? PREPARATION : 0, g_steal_pointer(&reply));
+    say(agent, message_is(request, "prepare") ? (agent->host->index + 1) * PREPARATION : 0,
+        g_steal_pointer(&reply));
 }
 
-void simulated_agent_send(void *context, json_t *message)
+void simulated_agent_send(void *context, const Host *host, json_t *message)
 {
     Simulation *simulation = context;
+    SimulatedAgent *agent = &simulation->agents[host->index];
     int64_t number = message_integer(message, "fault");
     g_autofree char *detail = number ? g_strdup_printf("%d", (int)number) : NULL;
-    simulation_trace(simulation, message_text(message, "type"),
+    g_autofree char *what = g_strjoin("@", message_text(message, "type"), host->name, NULL);
+    simulation_trace(simulation, what,
                      message_is(message, "heartbeat") ? message_text(message, "phase") : detail);
     if (message_is(message, "end"))
         simulation->outcome.end_first = simulation->last_event < simulation->now;
-    simulation_schedule(simulation, (Happening){simulation->now + HOP, receive, true,
-                                                simulation->connection, .message = message});
+    simulation_schedule(simulation,
+                        (Happening){simulation->now + HOP, receive, true, agent->connection,
+                                    .message = message, .agent = agent});
 }
 
-static void lose(Simulation *simulation, const Happening *happening G_GNUC_UNUSED)
+static void lose(Simulation *simulation, const Happening *happening)
 {
     g_autoptr(GError) error = g_error_new(SQUALL_ERROR, ERROR_FAILED, "the line is dead");
-    runner_on_lost(simulation->runner, error);
+    runner_on_lost(simulation->runner, happening->agent->host, error);
 }
 
-static void greet(Simulation *simulation, const Happening *happening G_GNUC_UNUSED)
+static void greet(Simulation *simulation, const Happening *happening)
 {
     g_autoptr(json_t) hello = json_pack("{ss}", "host", "testbed");
-    runner_on_connected(simulation->runner, hello);
+    runner_on_connected(simulation->runner, happening->agent->host, hello);
 }
 
-void simulated_agent_connect(void *context)
+void simulated_agent_connect(void *context, const Host *host)
 {
     Simulation *simulation = context;
+    SimulatedAgent *agent = &simulation->agents[host->index];
     const Scenario *scenario = simulation->scenario;
     simulation_trace(simulation, "connect", NULL);
-    simulation->connection = ++simulation->connections;
-    simulation->frozen = (scenario->agents && simulation->connections > scenario->agents) ||
-                         g_strcmp0(scenario->refuses, "hello") == 0;
-    later(simulation, 2 * HOP, simulation->frozen ? lose : greet, 0);
+    agent->connection = ++agent->connections;
+    agent->frozen = agent->cut_off || (scenario->agents && agent->connections > scenario->agents) ||
+                    (agent->troubled && g_strcmp0(scenario->refuses, "hello") == 0);
+    later(agent, 2 * HOP, agent->frozen ? lose : greet, 0);
 }
 
-void simulated_agent_disconnect(void *context)
+void simulated_agent_disconnect(void *context, const Host *host)
 {
-    Simulation *simulation = context;
-    withdraw_all(simulation);
-    simulation->connection = 0;
-    simulation->open = false;
+    SimulatedAgent *agent = &((Simulation *)context)->agents[host->index];
+    withdraw_all(agent);
+    agent->connection = 0;
+    agent->open = false;
 }
 
-void simulated_agent_die(Simulation *simulation)
+void simulated_agent_die(SimulatedAgent *agent)
 {
-    simulated_agent_disconnect(simulation);
-    lose(simulation, NULL);
+    simulated_agent_disconnect(agent->simulation, agent->host);
+    lose(agent->simulation, &(Happening){.agent = agent});
 }

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "common/document.h"
+#include "controller/fleet/budget.h"
 #include "tests/unit/controller/simulation_state.h"
 
 #define LONGEST_RUN (3 * HOUR)
@@ -137,19 +138,59 @@ static void world_command_stop(void *context, unsigned task)
                                                     .number = task, .status = SIGTERM});
 }
 
+static void record_changed(Simulation *simulation, const Happening *happening G_GNUC_UNUSED)
+{
+    g_autoptr(GError) error = NULL;
+    if (simulation->scenario->store_fails)
+        g_set_error(&error, SQUALL_ERROR, ERROR_FAILED, "the store is down");
+    else
+        simulation->change(simulation->change_subject, simulation->outcome.record, &error);
+    g_autofree char *text = json_dumps(simulation->outcome.record, 0);
+    simulation_trace(simulation, strstr(text, "abc123") ? "claimed" : "unclaimed", NULL);
+    runner_on_recorded(simulation->runner, error);
+}
+
+static void world_record_change(void *context, RecordChange change, void *subject)
+{
+    Simulation *simulation = context;
+    simulation->change = change;
+    simulation->change_subject = subject;
+    simulation_schedule(simulation, (Happening){simulation->now + HOP, .happen = record_changed});
+}
+
+static Roster *simulation_populate(Simulation *simulation)
+{
+    unsigned count = simulation->scenario->hosts;
+    g_autoptr(GString) yaml = g_string_new("hosts:\n");
+    for (unsigned i = 1; i <= count; i++)
+        g_string_append_printf(yaml, "  h%u: {ssh: h%u}\n", i, i);
+    g_autoptr(Node) node = document_parse("hosts.yaml", yaml->str, yaml->len, NULL);
+    Roster *roster = count ? roster_from_node(node, "hosts.yaml", true, NULL) : roster_new();
+    for (unsigned i = 0; i <= count; i++)
+        simulation->agents[i] =
+            (SimulatedAgent){simulation, i < count ? roster->hosts->pdata[i] : roster->here,
+                             .troubled = i == (count > 1)};
+    simulation->outcome.record = json_object();
+    budget_set_halted(simulation->outcome.record, simulation->scenario->halted);
+    return roster;
+}
+
 static void cue_happen(Simulation *simulation, const Happening *happening)
 {
     const Cue *cue = &simulation->scenario->cues[happening->number];
+    SimulatedAgent *agent = &simulation->agents[simulation->scenario->hosts > 1];
     if (cue->kind == CUE_SIGNAL)
         runner_on_signal(simulation->runner, SIGINT);
     else if (cue->kind == CUE_HALT)
-        simulated_agent_abort(simulation, "halted", false);
+        simulated_agent_abort(agent, "halted", false);
     else if (cue->kind == CUE_AGENT_FAILS)
-        simulated_agent_abort(simulation, "the warden died", true);
+        simulated_agent_abort(agent, "the warden died", true);
     else if (cue->kind == CUE_AGENT_DIES)
-        simulated_agent_die(simulation);
+        simulated_agent_die(agent);
     else if (cue->kind == CUE_AGENT_FREEZES)
-        simulation->frozen = true;
+        agent->frozen = true;
+    else if (cue->kind == CUE_NETWORK_CUT)
+        agent->cut_off = true;
     else if (cue->kind == CUE_SUSPEND)
         simulation->resumes = simulation->now + cue->length;
 }
@@ -174,7 +215,7 @@ static void simulation_step(Simulation *simulation)
         return;
     }
     simulation->now = MAX(simulation->now, happening.at);
-    if (!happening.connection || happening.connection == simulation->connection)
+    if (!happening.connection || happening.connection == happening.agent->connection)
         happening.happen(simulation, &happening);
     json_decref(happening.message);
 }
@@ -220,6 +261,7 @@ Outcome simulate(const Scenario *scenario)
         .agent_connect = simulated_agent_connect,
         .agent_send = simulated_agent_send,
         .agent_disconnect = simulated_agent_disconnect,
+        .record_change = world_record_change,
         .probes_start = world_probes_start,
         .command_find = world_command_find,
         .command_start = world_command_start,
@@ -235,8 +277,9 @@ Outcome simulate(const Scenario *scenario)
                             (Happening){EPOCH + scenario->cues[i].at, cue_happen, .number = i});
     g_autoptr(GHashTable) cgroups = g_hash_table_new(NULL, NULL);
     g_hash_table_insert(cgroups, outcome->experiment->steps->pdata[0], "held/here");
-    simulation.runner = runner_new(
-        &(RunnerSetup){outcome->experiment, &options, &world, policy, "abc123", 42, cgroups});
+    g_autoptr(Roster) roster = simulation_populate(&simulation);
+    simulation.runner = runner_new(&(RunnerSetup){outcome->experiment, &options, &world, policy,
+                                                  roster, "store", "abc123", 42, cgroups});
     runner_start(simulation.runner);
     while (!runner_is_done(simulation.runner)) {
         simulation_step(&simulation);
@@ -255,6 +298,7 @@ void outcome_clear(Outcome *outcome)
     g_string_free(outcome->events, true);
     json_decref(outcome->last_spec);
     json_decref(outcome->opening);
+    json_decref(outcome->record);
     result_free(outcome->result);
     experiment_free(outcome->experiment);
 }

@@ -14,6 +14,8 @@
 #define DELAY "fault: net.delay, delay: 300ms, target: {cgroup: shop}"
 #define KILL "fault: process.kill, target: {process: redis}"
 
+#define MAX_HOSTS 6
+
 typedef struct Simulation Simulation;
 
 /* How the service answers a request. A latency past the timeout makes it time out. */
@@ -32,6 +34,7 @@ typedef enum {
     CUE_AGENT_DIES,
     CUE_AGENT_FREEZES,
     CUE_AGENT_FAILS,
+    CUE_NETWORK_CUT,
     CUE_SUSPEND, /* the controller, for `length` */
 } CueKind;
 
@@ -63,6 +66,11 @@ typedef struct {
     unsigned victims;
     const char *left; /* what cannot be undone */
     unsigned agents;  /* how many can be started, unless 0 */
+
+    /* An inventory of h1, h2 and so on, each slower to prepare than the last. Cues, refusals and
+     * misses then apply to h2 alone, and traces read "apply@h2 1". */
+    unsigned hosts;
+    bool halted, store_fails;
 } Scenario;
 
 typedef struct {
@@ -78,7 +86,7 @@ typedef struct {
     bool owed;      /* at the end */
     bool end_first; /* the last `end` came before the observer heard anything of that moment */
     unsigned activations, snapshots;
-    json_t *last_spec, *opening;
+    json_t *last_spec, *opening, *record;
 } Outcome;
 
 Outcome simulate(const Scenario *scenario);

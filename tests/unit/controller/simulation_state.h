@@ -5,6 +5,7 @@
 
 #define EPOCH HOUR
 
+typedef struct SimulatedAgent SimulatedAgent;
 typedef struct Happening Happening;
 struct Happening {
     Instant at;
@@ -14,6 +15,7 @@ struct Happening {
     json_t *message;     /* owned */
     unsigned number;
     int status;
+    SimulatedAgent *agent;
     Sample sample;
 };
 
@@ -21,6 +23,16 @@ typedef struct {
     Duration length;
     bool instant, placed, active, applied, ended;
 } SimulatedFault;
+
+struct SimulatedAgent {
+    Simulation *simulation;
+    const Host *host;
+    bool troubled; /* the scenario's troubles apply to it */
+    unsigned connection, connections;
+    bool open, frozen, aborted, cut_off;
+    Instant heard;
+    SimulatedFault faults[32];
+};
 
 struct Simulation {
     const Scenario *scenario;
@@ -31,10 +43,9 @@ struct Simulation {
     Instant probes_started;
     char *programs[32];
 
-    unsigned connection, connections;
-    bool open, frozen, aborted;
-    Instant heard;
-    SimulatedFault faults[32];
+    SimulatedAgent agents[MAX_HOSTS + 1];
+    RecordChange change;
+    void *change_subject;
     unsigned striking;
     Instant sick_until;
 };
@@ -42,8 +53,8 @@ struct Simulation {
 void simulation_schedule(Simulation *simulation, Happening happening);
 void simulation_trace(Simulation *simulation, const char *what, const char *detail);
 
-void simulated_agent_connect(void *context);
-void simulated_agent_send(void *context, json_t *message);
-void simulated_agent_disconnect(void *context);
-void simulated_agent_abort(Simulation *simulation, const char *reason, bool failed);
-void simulated_agent_die(Simulation *simulation);
+void simulated_agent_connect(void *context, const Host *host);
+void simulated_agent_send(void *context, const Host *host, json_t *message);
+void simulated_agent_disconnect(void *context, const Host *host);
+void simulated_agent_abort(SimulatedAgent *agent, const char *reason, bool failed);
+void simulated_agent_die(SimulatedAgent *agent);

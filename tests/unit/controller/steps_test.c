@@ -151,7 +151,7 @@ static void a_dry_run_only_plans(void **state G_GNUC_UNUSED)
 {
     SIMULATE(run, WEB "steps: [{run: 'true'}, {" KILL "}]", .dry_run = true);
     assert_verdict(run, VERDICT_PASSED, "a dry run");
-    assert_non_null(outcome_step(&run, 1)->plan);
+    assert_non_null(g_array_index(outcome_step(&run, 1)->hosts, StepHost, 0).plan);
     assert_string_equal(message_text(run.result->limits, "max_duration"), "2m");
     assert_int_equal(run.trace->len, 3);
 }
