@@ -9,6 +9,8 @@ const Param experiment_params[] = {
      .help = "what it is meant to show"},
     {"vars", &param_node, offsetof(Experiment, vars_node),
      .help = "values for ${NAME}, which --set replaces"},
+    {"hosts", &param_selector, offsetof(Experiment, hosts),
+     .help = "where faults strike (default: this host)"},
     {"probes", &param_node, offsetof(Experiment, probes_node), .help = "what to measure, by name"},
     {"steady", &param_node, offsetof(Experiment, steady_nodes),
      "conditions that must hold before the steps and after them", .flags = PARAM_LIST},
@@ -80,6 +82,22 @@ static void named_probe_free(void *data)
     g_free(probe);
 }
 
+/* Takes `hosts` out of the probe's map. */
+static bool take_probe_hosts(Experiment *experiment, Node *map, const Selector **hosts,
+                             GError **error)
+{
+    Node *node = node_get(map, "hosts");
+    if (!node)
+        return true;
+    Selector *selector = selector_load(node, error);
+    if (!selector)
+        return false;
+    g_ptr_array_add(experiment->probe_hosts, selector);
+    g_ptr_array_remove(map->children, node);
+    *hosts = selector;
+    return selector_check_single(selector, error);
+}
+
 static bool load_probe(Experiment *experiment, const Node *node, GError **error)
 {
     if (experiment->probes->len == EXPERIMENT_MAX_PROBES)
@@ -87,11 +105,18 @@ static bool load_probe(Experiment *experiment, const Node *node, GError **error)
                          EXPERIMENT_MAX_PROBES);
     if (!g_regex_match_simple("^[\\w-]+$", node->key->text, G_REGEX_DOLLAR_ENDONLY, 0))
         return node_fail(error, node->key, "a probe's name has only letters, digits, - and _");
-    ProbeSpec *spec = probe_spec_load(node, error);
+    g_autoptr(Node) map = node_copy(node);
+    const Selector *hosts = NULL;
+    if (!take_probe_hosts(experiment, map, &hosts, error))
+        return false;
+    ProbeSpec *spec = probe_spec_load(map, error);
     if (!spec)
         return false;
+    if (!hosts && probe_is_passive(spec))
+        hosts = experiment->hosts;
+    experiment->spreads |= hosts != NULL;
     NamedProbe *probe = g_new(NamedProbe, 1);
-    *probe = (NamedProbe){g_strdup(node->key->text), experiment->probes->len, spec, 0};
+    *probe = (NamedProbe){g_strdup(node->key->text), experiment->probes->len, spec, .hosts = hosts};
     g_ptr_array_add(experiment->probes, probe);
     g_hash_table_insert(experiment->probes_by_name, probe->name, probe);
     return true;
@@ -156,7 +181,13 @@ static bool load_steps(Experiment *experiment, GError **error)
         (!experiment->command[0] || experiment->step_count != 1 || first->action != ACTION_FAULT))
         return raise_error(error, ERROR_INVALID, "expected one fault, and a command after --");
     experiment->rollback = steps_load(experiment, experiment->rollback_nodes, true, error);
-    return experiment->rollback != NULL;
+    if (!experiment->rollback)
+        return false;
+    if (experiment->hosts && !experiment->spreads)
+        return node_fail(error, experiment->hosts->node,
+                         "these hosts are for faults and 'calls' probes, and there are none; give "
+                         "a 'run' step or another probe its own 'hosts'");
+    return true;
 }
 
 Experiment *experiment_load(const Node *document, const LoadOptions *options, GError **error)
@@ -166,6 +197,7 @@ Experiment *experiment_load(const Node *document, const LoadOptions *options, GE
     experiment->probes_by_name = g_hash_table_new(g_str_hash, g_str_equal);
     experiment->conditions = g_ptr_array_new_with_free_func((GDestroyNotify)condition_free);
     experiment->warnings = g_ptr_array_new_with_free_func(g_free);
+    experiment->probe_hosts = g_ptr_array_new_with_free_func((GDestroyNotify)selector_free);
     experiment->command = options ? g_strdupv((char **)options->command) : NULL;
 
     g_autoptr(Node) expanded = node_copy(document);
@@ -193,6 +225,7 @@ void experiment_free(Experiment *experiment)
     g_hash_table_unref(experiment->probes_by_name);
     g_ptr_array_unref(experiment->probes);
     g_ptr_array_unref(experiment->warnings);
+    g_ptr_array_unref(experiment->probe_hosts);
     g_strfreev(experiment->command);
     params_clear(experiment_params, experiment);
     g_free(experiment);

@@ -15,6 +15,8 @@
 typedef enum { ACTION_FAULT, ACTION_WAIT, ACTION_RUN, ACTION_PARALLEL } Action;
 typedef enum { ON_FAIL_STOP, ON_FAIL_CONTINUE } OnFail;
 
+#define STEP_MAX_WAVES 100
+
 typedef struct {
     Action action;
     char *name;
@@ -34,11 +36,16 @@ typedef struct {
     bool targets_command, lasts_longest;
     bool owns_command; /* by `target: {command}`: the command ends with the fault */
 
-    /* Where it acts: its own, or else that of a `parallel` or of the experiment, which a `run` step
-     * does not inherit. NULL for the controller's host. */
+    /* Where it acts: its own, else those of a `parallel`, else for a fault the experiment's. NULL
+     * for the controller's host, and for a `wait` or a `parallel`. */
     const Selector *hosts;
     const Quota *wave; /* of a step that is one wave of several, which follow one another */
     bool widens;       /* a wave after the first: it starts only if the last one held */
+
+    Selector *own_hosts;
+    GArray *waves;          /* Quota, as written */
+    Quota reach;            /* what `wave` points at */
+    GPtrArray *peer_groups; /* of peers.c; NULL unless hosts are among its peers */
 
     GArray *expect_nodes, *child_nodes, *words; /* as loaded: Node *, Node * and char * */
 } Step;
@@ -50,7 +57,7 @@ struct Experiment {
     int64_t seed; /* -1 to draw one */
     Policy *limits;
     Selector *hosts;
-    bool spreads; /* a step or a probe has hosts */
+    bool spreads;                /* a step or a probe has hosts */
     GPtrArray *probes;           /* NamedProbe */
     GHashTable *probes_by_name;  /* to the same */
     GPtrArray *conditions;       /* Condition: the owner of them all */
@@ -60,6 +67,7 @@ struct Experiment {
     unsigned step_count; /* at every depth */
     char **command;      /* of `inject -- COMMAND`, or NULL */
     GPtrArray *warnings;
+    GPtrArray *probe_hosts; /* Selector: the owner of those that probes have */
 
     Node *vars_node, *probes_node, *limits_node;
     GArray *steady_nodes, *abort_nodes, *step_nodes, *rollback_nodes; /* Node * */
@@ -79,6 +87,32 @@ char *step_describe(const Step *step);
 
 /* The same of a fault step, with `spec` in place of its own. */
 char *fault_step_describe(const Step *step, const FaultSpec *spec);
+
+/* placement.c */
+
+/* What a step's place in the file gives it. */
+typedef struct {
+    const Selector *hosts; /* of the nearest `parallel` that has some */
+    bool parallel, rollback;
+} Setting;
+
+/* Sets the step's `hosts`, and checks them and its waves against what it does. */
+bool step_place(Step *step, const Node *node, const Setting *setting, Experiment *experiment,
+                GError **error);
+
+/* Quota: its own waves or those of its hosts. NULL if it has none. */
+const GArray *step_waves(const Step *step);
+
+/* Makes the step that one of its waves, counted from 0. */
+void step_become_wave(Step *step, unsigned index);
+
+/* peers.c */
+
+/* A copy of a fault's map, with a stand-in for each peer that names hosts. The step keeps those. */
+Node *step_take_peer_hosts(Step *step, const Node *node, GError **error);
+
+/* Puts the selectors in place of their stand-ins. */
+void step_describe_peer_hosts(const Step *step, GString *description);
 
 /* Whether the fault names hosts as peers, so that its spec holds a stand-in for them. */
 bool step_has_peer_hosts(const Step *step);

@@ -12,6 +12,9 @@ const Param step_params[] = {
      .help = "how much of its start `expect` ignores"},
     {"on_fail", &param_choice, offsetof(Step, on_fail), "whether later steps run if it fails",
      .fallback = "stop", .choices = (const char *const[]){"stop", "continue", NULL}},
+    {"hosts", &param_selector, offsetof(Step, own_hosts), .help = "where it acts"},
+    {"waves", &param_quota, offsetof(Step, waves),
+     "strikes this many hosts in turn, while the checks hold", .flags = PARAM_LIST},
     {0},
 };
 
@@ -47,7 +50,7 @@ static const char *const action_names[] = {[ACTION_FAULT] = "fault",
                                            NULL};
 
 static GPtrArray *list_load(Experiment *experiment, const GArray *nodes, const char *prefix,
-                            bool rollback, GError **error);
+                            const Setting *setting, GError **error);
 
 static void step_free(Step *step)
 {
@@ -58,10 +61,10 @@ static void step_free(Step *step)
     g_clear_pointer(&step->patterns, g_ptr_array_unref);
     g_clear_pointer(&step->children, g_ptr_array_unref);
     g_clear_pointer(&step->fault, fault_spec_free);
+    g_clear_pointer(&step->peer_groups, g_ptr_array_unref);
     g_strfreev(step->argv);
     g_free(step);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Step, step_free)
 
 static Duration length_add(Duration first, Duration second)
 {
@@ -116,7 +119,8 @@ static bool load_keys(Step *step, const Node *node, const Param *table, GError *
 
 static bool load_fault(Step *step, const Node *node, const Experiment *experiment, GError **error)
 {
-    step->fault = fault_spec_load(node, &(Binding){step_params, step}, error);
+    g_autoptr(Node) plain = step_take_peer_hosts(step, node, error);
+    step->fault = plain ? fault_spec_load(plain, &(Binding){step_params, step}, error) : NULL;
     if (!step->fault)
         return false;
     FaultSpec *spec = step->fault;
@@ -195,19 +199,20 @@ static bool load_run(Step *step, const Node *node, GError **error)
 }
 
 static bool load_parallel(Step *step, const Node *node, Experiment *experiment, const char *label,
-                          GError **error)
+                          const Setting *outer, GError **error)
 {
     if (!load_keys(step, node, parallel_params, error))
         return false;
     g_autofree char *prefix = g_strconcat(label, ".", NULL);
-    step->children = list_load(experiment, step->child_nodes, prefix, false, error);
+    const Setting inner = {step->own_hosts ? step->own_hosts : outer->hosts, .parallel = true};
+    step->children = list_load(experiment, step->child_nodes, prefix, &inner, error);
     PTR_ARRAY_FOREACH (const Step, child, step->children)
         step->length = MAX(step->length, length_add(child->after, child->length));
     return step->children != NULL;
 }
 
 static bool load_action(Step *step, const Node *node, Experiment *experiment, const char *label,
-                        GError **error)
+                        const Setting *setting, GError **error)
 {
     switch (step->action) {
     case ACTION_FAULT:
@@ -217,7 +222,7 @@ static bool load_action(Step *step, const Node *node, Experiment *experiment, co
     case ACTION_RUN:
         return load_run(step, node, error);
     default:
-        return load_parallel(step, node, experiment, label, error);
+        return load_parallel(step, node, experiment, label, setting, error);
     }
 }
 
@@ -225,7 +230,9 @@ static bool load_expectations(Step *step, Experiment *experiment, GError **error
 {
     g_autoptr(GArray) conditions = g_array_new(false, false, sizeof(Node *));
     step->patterns = g_ptr_array_new_with_free_func((GDestroyNotify)pattern_free);
-    ARRAY_FOREACH (Node *, node, step->expect_nodes) {
+    const GArray *nodes =
+        !step->expect_nodes && step_waves(step) ? experiment->steady_nodes : step->expect_nodes;
+    ARRAY_FOREACH (Node *, node, nodes) {
         if ((*node)->kind != NODE_MAP) {
             g_array_append_val(conditions, *node);
             continue;
@@ -243,19 +250,20 @@ static bool load_expectations(Step *step, Experiment *experiment, GError **error
 }
 
 static bool step_load(Step *step, const Node *node, Experiment *experiment, const char *label,
-                      bool rollback, GError **error)
+                      const Setting *setting, GError **error)
 {
     if (++experiment->step_count > EXPERIMENT_MAX_STEPS)
         return node_fail(error, node, "an experiment has at most %d steps", EXPERIMENT_MAX_STEPS);
     if (!find_action(node, &step->action, error))
         return false;
-    if (rollback && step->action != ACTION_RUN && step->action != ACTION_WAIT)
+    if (setting->rollback && step->action != ACTION_RUN && step->action != ACTION_WAIT)
         return node_fail(error, node, "a rollback has only 'run' and 'wait' steps");
-    if (!load_action(step, node, experiment, label, error))
+    if (!load_action(step, node, experiment, label, setting, error) ||
+        !step_place(step, node, setting, experiment, error))
         return false;
     if (!step->name)
         step->name = g_strdup(label);
-    if (rollback && !node_get(node, "on_fail"))
+    if (setting->rollback && !node_get(node, "on_fail"))
         step->on_fail = ON_FAIL_CONTINUE;
     if (step->settle > 0 && step->settle >= step->length)
         return node_fail(error, node_get(node, "settle"),
@@ -264,23 +272,41 @@ static bool step_load(Step *step, const Node *node, Experiment *experiment, cons
     return load_expectations(step, experiment, error);
 }
 
+/* Adds the step that the node describes, or one for each of its waves. */
+static bool list_extend(GPtrArray *steps, const Node *node, Experiment *experiment,
+                        const char *label, const Setting *setting, GError **error)
+{
+    for (unsigned index = 0, count = 1; index < count; index++) {
+        Step *step = g_new0(Step, 1);
+        g_ptr_array_add(steps, step);
+        if (!step_load(step, node, experiment, label, setting, error))
+            return false;
+        const GArray *waves = step_waves(step);
+        if (waves) {
+            count = waves->len;
+            step_become_wave(step, index);
+        }
+    }
+    return true;
+}
+
 static GPtrArray *list_load(Experiment *experiment, const GArray *nodes, const char *prefix,
-                            bool rollback, GError **error)
+                            const Setting *setting, GError **error)
 {
     g_autoptr(GPtrArray) steps = g_ptr_array_new_with_free_func((GDestroyNotify)step_free);
+    unsigned number = 0;
     ARRAY_FOREACH (Node *, node, nodes) {
-        g_autofree char *label = g_strdup_printf("%s%u", prefix, steps->len + 1);
-        g_autoptr(Step) step = g_new0(Step, 1);
-        if (!step_load(step, *node, experiment, label, rollback, error))
+        g_autofree char *label = g_strdup_printf("%s%u", prefix, ++number);
+        if (!list_extend(steps, *node, experiment, label, setting, error))
             return NULL;
-        g_ptr_array_add(steps, g_steal_pointer(&step));
     }
     return g_steal_pointer(&steps);
 }
 
 GPtrArray *steps_load(Experiment *experiment, const GArray *nodes, bool rollback, GError **error)
 {
-    return list_load(experiment, nodes, rollback ? "rollback " : "step ", rollback, error);
+    return list_load(experiment, nodes, rollback ? "rollback " : "step ",
+                     &(Setting){.rollback = rollback}, error);
 }
 
 Duration steps_length(const GPtrArray *steps)
@@ -289,44 +315,4 @@ Duration steps_length(const GPtrArray *steps)
     PTR_ARRAY_FOREACH (const Step, step, steps)
         length = length_add(length, length_add(step->after, step->length));
     return length;
-}
-
-static char *argv_describe(char *const *argv)
-{
-    GString *text = g_string_new(NULL);
-    for (char *const *word = argv; *word; word++) {
-        bool plain = **word && !strpbrk(*word, " \t\n'\"\\$`*?;&|<>()#");
-        g_autofree char *shown = plain ? g_strdup(*word) : g_shell_quote(*word);
-        g_string_append_printf(text, "%s%s", word == argv ? "" : " ", shown);
-    }
-    return g_string_free(text, false);
-}
-
-char *fault_step_describe(const Step *step, const FaultSpec *spec)
-{
-    g_autofree char *fault = fault_spec_describe(spec);
-    bool instant = fault_spec_is_instant(spec);
-    Duration length = !step->argv ? step->length : instant ? 0 : spec->duration;
-    if (length == 0)
-        return g_steal_pointer(&fault);
-    const char *words = instant ? "watched for" : step->argv ? "for at most" : "for";
-    return g_strdup_printf("%s, %s %s", fault, words,
-                           units_format_exact(UNIT_DURATION, (double)length).text);
-}
-
-char *step_describe(const Step *step)
-{
-    switch (step->action) {
-    case ACTION_FAULT:
-        return fault_step_describe(step, step->fault);
-    case ACTION_WAIT:
-        return g_strconcat("wait ", units_format_exact(UNIT_DURATION, (double)step->length).text,
-                           NULL);
-    case ACTION_RUN: {
-        g_autofree char *command = argv_describe(step->argv);
-        return g_strconcat("run ", command, NULL);
-    }
-    default:
-        return g_strdup_printf("%u in parallel", step->children->len);
-    }
 }
