@@ -12,6 +12,9 @@ typedef struct {
     int64_t seed, announce_fd;
     char *policy, *inventory, *fleet, *settle;
     GArray *set; /* char * */
+    bool relabel;
+    GArray *servers;            /* Peer */
+    GArray *labels, *addresses; /* char * */
 } Options;
 
 /* Rows that several commands' tables have. */
@@ -87,7 +90,7 @@ struct Command {
 
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
-    command_load, command_keeper;
+    command_load, command_keeper, command_fleet;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

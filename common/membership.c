@@ -4,6 +4,7 @@
 
 #include "common/document.h"
 #include "common/params.h"
+#include "common/path.h"
 
 #define SERVER_SCHEME "tls://"
 
@@ -16,6 +17,11 @@ static const Param membership_params[] = {
     {"key", &param_text, offsetof(Membership, key), .flags = PARAM_REQUIRED},
     {0},
 };
+
+const char *fleet_folder_choose(const char *given)
+{
+    return given ?: path_from_environment("SQUALL_FLEET") ?: FLEET_DEFAULT_FOLDER;
+}
 
 void membership_free(Membership *membership)
 {

@@ -4,6 +4,11 @@
 #include "common/cleanup.h"
 #include "common/error.h"
 
+#define FLEET_DEFAULT_FOLDER "/etc/squall/fleet"
+
+/* The fleet's folder: `given` unless that is NULL, else $SQUALL_FLEET, else the default. */
+const char *fleet_folder_choose(const char *given);
+
 /* In a fleet's folder. */
 #define FLEET_CONTROLLER_FILE "controller.yaml"
 #define FLEET_HOSTS_FILE "hosts.yaml"
@@ -14,9 +19,9 @@
 #define SUBJECT_FROM_HOST "squall.from.%s"
 
 typedef struct {
-    char *fleet;     /* its id */
-    char *host;      /* NULL for a controller */
-    GArray *servers; /* char *: "tls://address:port" */
+    char *fleet;                         /* its id */
+    char *host;                          /* NULL for a controller */
+    GArray *servers;                     /* char *: "tls://address:port" */
     char *authority, *certificate, *key; /* PEM */
 } Membership;
 
