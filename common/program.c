@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 char *program_find(const char *program, GError **error)
@@ -59,4 +60,28 @@ void tether_cut(const int ends[2])
 {
     for (int i = 0; i < 2; i++)
         fcntl(ends[i], F_SETFL, 0);
+}
+
+void program_reap(int pidfd)
+{
+    waitid(P_PIDFD, pidfd, &(siginfo_t){0}, WEXITED);
+    close(pidfd);
+}
+
+static void program_on_exit(evutil_socket_t pidfd, short what G_GNUC_UNUSED,
+                            void *context G_GNUC_UNUSED)
+{
+    program_reap(pidfd);
+}
+
+void program_reap_later(Loop *loop, int pidfd)
+{
+    event_base_once(loop, pidfd, EV_READ, program_on_exit, NULL, NULL);
+}
+
+void tail_append(GString *tail, const char *bytes, size_t count, size_t limit)
+{
+    g_string_append_len(tail, bytes, (gssize)count);
+    if (tail->len > limit)
+        g_string_erase(tail, 0, (gssize)(tail->len - limit));
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "common/error.h"
+#include "common/loop.h"
 
 /* What shells exit with when they cannot run a program. */
 #define EXIT_CANNOT_RUN 126
@@ -18,3 +19,10 @@ pid_t program_fork(void);
  * the group is killed when the parent closes the pipe or dies, unless the parent has cut it. */
 bool tether_tie(const int ends[2]);
 void tether_cut(const int ends[2]);
+
+/* Both wait for a child's end and close its pidfd: the first at once, the second on the loop. */
+void program_reap(int pidfd);
+void program_reap_later(Loop *loop, int pidfd);
+
+/* Adds to a program's output, and keeps only the last `limit` bytes. */
+void tail_append(GString *tail, const char *bytes, size_t count, size_t limit);

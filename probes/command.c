@@ -16,13 +16,13 @@
 typedef struct {
     GArray *argv;          /* char * */
     GArray *expect_status; /* int64_t */
+    char **line;           /* borrows the words of `argv` */
 } Settings;
 
 typedef struct {
     Loop *loop;
     const Settings *settings;
     char *path;
-    char **argv;          /* borrows its words */
     GHashTable *unreaped; /* the set of executions */
 } Command;
 
@@ -41,13 +41,25 @@ typedef struct {
 /* Unlike a list of other values, a command has no short form that a comma would split. */
 static bool command_validate(void *data, const Node *map, GError **error)
 {
-    const Settings *settings = data;
+    Settings *settings = data;
     const Node *node = node_get(map, "command");
     if (node->kind != NODE_LIST || !*g_array_index(settings->argv, char *, 0))
         return node_fail(error, node,
                          "a command is a list, such as [redis-cli, llen, jobs]; for a shell, write "
                          "[sh, -c, '...']");
+    settings->line = g_new0(char *, settings->argv->len + 1);
+    memcpy(settings->line, settings->argv->data, settings->argv->len * sizeof(char *));
     return true;
+}
+
+static void command_clear(void *settings)
+{
+    g_free(((Settings *)settings)->line);
+}
+
+char *const *probe_command_line(const ProbeSpec *spec)
+{
+    return spec->kind == &probe_command ? ((const Settings *)spec->settings)->line : NULL;
 }
 
 static const Param params[] = {
@@ -98,9 +110,7 @@ static bool execution_read(Execution *execution)
         event_del(execution->readable);
     if (count <= 0)
         return false;
-    GString *tail = g_string_append_len(execution->tail, bytes, count);
-    if (tail->len > KEPT_OUTPUT)
-        g_string_erase(tail, 0, (gssize)(tail->len - KEPT_OUTPUT));
+    tail_append(execution->tail, bytes, (size_t)count, KEPT_OUTPUT);
     execution->written += (size_t)count;
     if (execution->written <= MAX_OUTPUT)
         return true;
@@ -171,7 +181,7 @@ G_GNUC_NORETURN static void execution_main(const Execution *execution)
         dup2(nothing, STDERR_FILENO) >= 0) {
         close_range(STDERR_FILENO + 1, (unsigned)excuse - 1, 0);
         close_range((unsigned)excuse + 1, UINT_MAX, 0);
-        execv(execution->command->path, execution->command->argv);
+        execv(execution->command->path, execution->command->settings->line);
     }
     G_GNUC_UNUSED ssize_t written = write(excuse, "", 1);
     _exit(EXIT_CANNOT_RUN);
@@ -237,9 +247,8 @@ static void *command_open(Loop *loop, const ProbeSpec *spec, GError **error)
     if (!path)
         return NULL;
     Command *command = g_new(Command, 1);
-    *command = (Command){loop, settings, path, g_new0(char *, settings->argv->len + 1),
-                         g_hash_table_new_full(NULL, NULL, execution_free, NULL)};
-    memcpy(command->argv, settings->argv->data, settings->argv->len * sizeof(char *));
+    *command =
+        (Command){loop, settings, path, g_hash_table_new_full(NULL, NULL, execution_free, NULL)};
     return command;
 }
 
@@ -256,7 +265,6 @@ static void command_close(void *state)
         waitpid(execution->pid, NULL, WNOHANG);
     }
     g_hash_table_unref(command->unreaped);
-    g_free(command->argv);
     g_free(command->path);
     g_free(command);
 }
@@ -273,5 +281,6 @@ const ProbeKind probe_command = {
     .rate = 1,
     .offline = true,
     .validate = command_validate,
+    .clear = command_clear,
     .methods = &command_methods,
 };

@@ -52,6 +52,21 @@ void command_task_stop(Task *task)
         world->command_stop(world->context, task->number);
 }
 
+char *command_describe_timeout(const Step *step)
+{
+    return g_strdup_printf("%s did not end within its timeout of %s", step->argv[0],
+                           duration_format(step->timeout).text);
+}
+
+char *command_describe_exit(const Step *step, int status, int signal)
+{
+    const char *program = step->argv[0];
+    if (status < 0)
+        return g_strdup_printf("%s was ended by signal %d (%s)", program, signal,
+                               g_strsignal(signal));
+    return status ? g_strdup_printf("%s exited with status %d", program, status) : NULL;
+}
+
 bool command_task_is_busy(Task *task)
 {
     if (!task->command_runs || !runner_reached(task->runner, task->due))
@@ -63,8 +78,8 @@ bool command_task_is_busy(Task *task)
         task->command_runs = false;
     } else {
         command_task_stop(task);
-        task_fail(task, VERDICT_FAILED, "%s did not end within its timeout of %s", program,
-                  duration_format(task->step->timeout).text);
+        g_autofree char *failure = command_describe_timeout(task->step);
+        task_fail(task, VERDICT_FAILED, "%s", failure);
     }
     return task->command_runs;
 }
@@ -77,13 +92,11 @@ void command_task_on_exit(Task *task, int status)
     if (task->command_stopped)
         return;
     fault_task_end(task);
-    const char *program = task->step->argv[0];
     if (is_held(task) && !task->step->owns_command)
         task->runner->result->command_status =
             WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    if (!WIFEXITED(status))
-        task_fail(task, VERDICT_FAILED, "%s was ended by signal %d (%s)", program, WTERMSIG(status),
-                  g_strsignal(WTERMSIG(status)));
-    else if (WEXITSTATUS(status) != 0)
-        task_fail(task, VERDICT_FAILED, "%s exited with status %d", program, WEXITSTATUS(status));
+    g_autofree char *failure = command_describe_exit(
+        task->step, WIFEXITED(status) ? WEXITSTATUS(status) : -1, WTERMSIG(status));
+    if (failure)
+        task_fail(task, VERDICT_FAILED, "%s", failure);
 }

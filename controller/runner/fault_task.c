@@ -24,7 +24,7 @@ StepHost *strike_result(const Strike *strike)
                           strike - &g_array_index(task->strikes, Strike, 0));
 }
 
-static Strike *strike_find(const Task *task, const Post *post)
+Strike *strike_find(const Task *task, const Post *post)
 {
     int place = task_find_post(task, post);
     return place < 0 ? NULL : &g_array_index(task->strikes, Strike, place);

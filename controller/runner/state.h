@@ -280,6 +280,10 @@ void command_task_stop(Task *task);
 bool command_task_is_busy(Task *task);
 void command_task_on_exit(Task *task, int status);
 
+/* Why a program failed. `status` is -1 if `signal` ended it, and 0 gives NULL. */
+char *command_describe_exit(const Step *step, int status, int signal);
+char *command_describe_timeout(const Step *step);
+
 /* remote_task.c: a `run` step with `hosts`, for which command_task.c calls these. It sets
  * `command_runs` until every host has answered or is lost. */
 
@@ -298,6 +302,7 @@ const FaultSpec *fault_task_spec(const Task *task);
 
 /* Gives it a Strike for each of its posts. */
 void fault_task_spread(Task *task);
+Strike *strike_find(const Task *task, const Post *post); /* or NULL */
 StepHost *strike_result(const Strike *strike);
 void fault_task_start(Task *task);
 
