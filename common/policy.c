@@ -1,6 +1,5 @@
 #include "common/policy.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "common/document.h"
@@ -34,6 +33,74 @@ static void protected_clear(const Param *param, void *value)
 static const ParamType param_protected = {"TARGET", sizeof(Target), protected_parse,
                                           protected_format, protected_clear};
 
+static bool quorum_parse(const Param *param, const Node *node, void *value, GError **error)
+{
+    Quorum *quorum = value;
+    if (node->kind == NODE_SCALAR && strchr(node->text, '%'))
+        return param_share.parse(param, node, &quorum->share, error);
+    return param_integer.parse(param, node, &quorum->hosts, error);
+}
+
+static char *quorum_format(const Param *param, const void *value)
+{
+    const Quorum *quorum = value;
+    return quorum->hosts ? param_integer.format(param, &quorum->hosts)
+                         : param_share.format(param, &quorum->share);
+}
+
+static const ParamType param_quorum = {"N|PERCENT", sizeof(Quorum), quorum_parse, quorum_format,
+                                       NULL};
+
+static bool stance_parse(const Param *param, const Node *node, void *value, GError **error)
+{
+    bool flag = false;
+    if (!param_flag.parse(param, node, &flag, error))
+        return false;
+    *(Stance *)value = flag ? STANCE_YES : STANCE_NO;
+    return true;
+}
+
+static char *stance_format(const Param *param, const void *value)
+{
+    return param_flag.format(param, &(bool){*(const Stance *)value == STANCE_YES});
+}
+
+static const ParamType param_stance = {"BOOL", sizeof(Stance), stance_parse, stance_format, NULL};
+
+/* A bare word is no command: `commands: [reboot, --dry-run]` must not allow `reboot`. */
+static bool grant_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
+                        GError **error)
+{
+    if (node->kind != NODE_LIST || node->children->len == 0)
+        return node_fail(error, node,
+                         "each command is a list of words, as in "
+                         "'commands: [[systemctl, restart, nginx]]'");
+    char **words = *(char ***)value = g_new0(char *, node->children->len + 1);
+    for (unsigned i = 0; i < node->children->len; i++) {
+        const Node *word = node->children->pdata[i];
+        if (!node_scalar(word, error))
+            return false;
+        if (g_str_equal(word->text, ANY_ARGUMENTS) && (i == 0 || i + 1 < node->children->len))
+            return node_fail(error, word, "'" ANY_ARGUMENTS "' must be last, and follow a program");
+        words[i] = g_strdup(word->text);
+    }
+    return true;
+}
+
+static char *grant_format(const Param *param G_GNUC_UNUSED, const void *value)
+{
+    g_autofree char *line = g_strjoinv(" ", *(char **const *)value);
+    return text_printable(line, -1);
+}
+
+static void grant_clear(const Param *param G_GNUC_UNUSED, void *value)
+{
+    g_strfreev(*(char ***)value);
+}
+
+static const ParamType param_grant = {"COMMAND", sizeof(char **), grant_parse, grant_format,
+                                      grant_clear};
+
 #define KEY(member, kind) .name = #member, .type = &(kind), .offset = offsetof(Policy, member)
 
 const Param policy_params[] = {
@@ -49,6 +116,22 @@ const Param policy_params[] = {
      .help = "the kinds that are allowed, or patterns such as net.*"},
     {KEY(protect, param_protected), .flags = PARAM_LIST,
      .help = "process names or targets that no fault may strike"},
+    {KEY(max_hosts, param_integer), .flags = PARAM_POSITIVE,
+     .help = "the most hosts that all runs together may strike"},
+    {KEY(max_share, param_share), .flags = PARAM_POSITIVE, .maximum = 1,
+     .help = "how much of each group they may strike (a third unless the policy file says)"},
+    {KEY(min_healthy, param_quorum),
+     .help = "the hosts of each group that must be neither down nor struck"},
+    {KEY(group_by, param_text), .help = "the label whose values are the groups"},
+    {KEY(max_runs, param_integer), .flags = PARAM_POSITIVE,
+     .help = "the most runs that may strike at once"},
+    {KEY(cooldown, param_duration), .help = "how long a host rests after a run's faults"},
+    {KEY(blackout, param_blackout), .flags = PARAM_LIST,
+     .help = "windows without faults, such as 'Fri 16:00 to Mon 08:00 Europe/Berlin'"},
+    {KEY(require_abort, param_stance),
+     .help = "whether a run needs an abort rule (on other hosts, unless the policy file says)"},
+    {KEY(commands, param_grant), .flags = PARAM_LIST,
+     .help = "the programs that this host's agent may run for a controller"},
     {0},
 };
 
@@ -120,6 +203,17 @@ GPtrArray *policies_new(void)
     return g_ptr_array_new_with_free_func(policy_destroy);
 }
 
+const Policy *policies_file(const GPtrArray *policies)
+{
+    static const Policy none = {.origin = "the default policy"};
+    return policies && policies->len > 0 ? policies->pdata[0] : &none;
+}
+
+const char *policy_group_by(const Policy *policy, const GPtrArray *policies)
+{
+    return policy->group_by ?: policies_file(policies)->group_by;
+}
+
 static bool check_pattern(const Node *pattern, const char *const *kinds, GError **error)
 {
     for (const char *const *kind = kinds; *kind; kind++)
@@ -138,169 +232,4 @@ bool policy_check_faults(const Policy *policy, const char *const *kinds, GError 
         if (!check_pattern(pattern, kinds, error))
             return false;
     return true;
-}
-
-static bool policy_allows(const Policy *policy, const char *kind)
-{
-    ARRAY_FOREACH (char *const, pattern, policy->faults)
-        if (g_pattern_match_simple(*pattern, kind))
-            return true;
-    return !policy->faults;
-}
-
-static bool text_agrees(const char *rule, const char *given)
-{
-    return !rule || g_strcmp0(rule, given) == 0;
-}
-
-static bool cgroup_agrees(const char *rule, const char *given)
-{
-    return !rule || (given && g_str_has_prefix(given, rule) && strchr("/", given[strlen(rule)]));
-}
-
-static bool pids_agree(const GArray *rule, const GArray *given)
-{
-    if (!rule)
-        return true;
-    g_autoptr(GHashTable) protected = g_hash_table_new(g_int64_hash, g_int64_equal);
-    ARRAY_FOREACH (int64_t, pid, rule)
-        g_hash_table_add(protected, pid);
-    ARRAY_FOREACH (int64_t, pid, given)
-        if (g_hash_table_contains(protected, pid))
-            return true;
-    return false;
-}
-
-static const char *pattern_of(const GRegex *regex)
-{
-    return regex ? g_regex_get_pattern(regex) : NULL;
-}
-
-/* Whether the target's own words name something that the rule protects. */
-static bool rule_covers(const Target *rule, const Target *target)
-{
-    return (!rule->everything || target->everything) && pids_agree(rule->pids, target->pids) &&
-           text_agrees(rule->process, target->process) &&
-           text_agrees(pattern_of(rule->args), pattern_of(target->args)) &&
-           text_agrees(rule->user, target->user) &&
-           (!rule->listens || rule->listens == target->listens) &&
-           text_agrees(rule->unit, target->unit) && cgroup_agrees(rule->cgroup, target->cgroup) &&
-           text_agrees(rule->container, target->container) &&
-           text_agrees(rule->netns, target->netns);
-}
-
-static bool policy_admit(const Policy *policy, const char *kind, const Target *target,
-                         Duration duration, GError **error)
-{
-    if (!policy_allows(policy, kind)) {
-        g_autoptr(json_t) limits = params_describe(policy_params, policy);
-        g_autofree char *allowed = text_abridge(message_text(limits, "faults"), 200);
-        return raise_error(error, ERROR_REFUSED, "%s is not among the faults that %s allows: %s",
-                           kind, policy->origin, allowed);
-    }
-    if (policy->max_duration && duration > policy->max_duration)
-        return raise_error(error, ERROR_REFUSED, "%s would last %s, but max_duration is %s in %s",
-                           kind, units_format_exact(UNIT_DURATION, (double)duration).text,
-                           units_format_exact(UNIT_DURATION, (double)policy->max_duration).text,
-                           policy->origin);
-    ARRAY_FOREACH (Target, rule, policy->protect)
-        if (target && rule_covers(rule, target)) {
-            g_autofree char *protected = target_describe(rule);
-            return raise_error(error, ERROR_REFUSED, "%s is protected by the protect list in %s",
-                               protected, policy->origin);
-        }
-    return true;
-}
-
-bool policies_admit(const GPtrArray *policies, const char *kind, const Target *target,
-                    Duration duration, GError **error)
-{
-    PTR_ARRAY_FOREACH (Policy, policy, policies)
-        if (!policy_admit(policy, kind, target, duration, error))
-            return false;
-    return true;
-}
-
-bool policies_admit_victims(const GPtrArray *policies, int64_t victims, GError **error)
-{
-    PTR_ARRAY_FOREACH (Policy, policy, policies)
-        if (policy->max_processes && victims > policy->max_processes)
-            return raise_error(error, ERROR_REFUSED,
-                               "%" PRId64 " processes would be struck, but max_processes is "
-                               "%" PRId64 " in %s",
-                               victims, policy->max_processes, policy->origin);
-    return true;
-}
-
-static void floor_raise(Floor *floor, Amount amount)
-{
-    if (amount.is_share)
-        floor->share = MAX(floor->share, amount.value.to);
-    else
-        floor->bytes = MAX(floor->bytes, (int64_t)amount.value.to);
-}
-
-Floors policies_floors(const GPtrArray *policies)
-{
-    Floors floors = {0};
-    PTR_ARRAY_FOREACH (Policy, policy, policies) {
-        floor_raise(&floors.memory, policy->min_free_memory);
-        floor_raise(&floors.disk, policy->min_free_disk);
-    }
-    return floors;
-}
-
-static int64_t tighter(int64_t a, int64_t b)
-{
-    return a && b ? MIN(a, b) : a + b;
-}
-
-static bool policies_allow(const GPtrArray *policies, const char *kind)
-{
-    PTR_ARRAY_FOREACH (Policy, policy, policies)
-        if (!policy_allows(policy, kind))
-            return false;
-    return true;
-}
-
-/* The patterns that every policy allows, or NULL if none of them has a list. */
-static char *describe_faults(const GPtrArray *policies)
-{
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GString) list = g_string_new(NULL);
-    PTR_ARRAY_FOREACH (Policy, policy, policies)
-        ARRAY_FOREACH (char *const, pattern, policy->faults)
-            if (g_hash_table_add(seen, *pattern) && policies_allow(policies, *pattern))
-                text_join(list, ", ", *pattern);
-    return g_hash_table_size(seen) ? text_printable(list->len ? list->str : "none", -1) : NULL;
-}
-
-static char *describe_protected(const GPtrArray *policies)
-{
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GString) list = g_string_new(NULL);
-    PTR_ARRAY_FOREACH (Policy, policy, policies)
-        ARRAY_FOREACH (Target, rule, policy->protect) {
-            char *text = target_describe(rule);
-            if (g_hash_table_add(seen, text))
-                text_join(list, "; ", text);
-        }
-    return list->len ? g_strdup(list->str) : NULL;
-}
-
-json_t *policies_describe(const GPtrArray *policies)
-{
-    Policy tightest = {0};
-    PTR_ARRAY_FOREACH (Policy, policy, policies) {
-        tightest.max_duration = tighter(tightest.max_duration, policy->max_duration);
-        tightest.max_processes = tighter(tightest.max_processes, policy->max_processes);
-    }
-    json_t *description = params_describe(policy_params, &tightest);
-    g_autofree char *faults = describe_faults(policies);
-    g_autofree char *protected = describe_protected(policies);
-    if (faults)
-        json_object_set_new(description, "faults", json_text(faults));
-    if (protected)
-        json_object_set_new(description, "protect", json_text(protected));
-    return description;
 }

@@ -2,7 +2,19 @@
 #pragma once
 
 #include "common/amount.h"
+#include "common/blackout.h"
 #include "common/target.h"
+
+/* As the last word of an entry of `commands`. */
+#define ANY_ARGUMENTS "..."
+
+/* A number of hosts, or a share of a group. The other is 0. */
+typedef struct {
+    int64_t hosts;
+    double share;
+} Quorum;
+
+typedef enum { STANCE_UNSAID, STANCE_NO, STANCE_YES } Stance;
 
 /* An absent key is 0 or NULL, and limits nothing. */
 typedef struct {
@@ -12,8 +24,16 @@ typedef struct {
     Amount min_free_memory, min_free_disk;
     GArray *faults;  /* char *: allowed kinds, or patterns such as `net.*` */
     GArray *protect; /* Target; a bare name stands for `{process: NAME}` */
-    json_t *json;    /* what policy_from_json reads */
-    Node *node;      /* the keys as written, for positions */
+    int64_t max_hosts, max_runs;
+    double max_share;
+    Quorum min_healthy;
+    char *group_by;
+    Duration cooldown;
+    GArray *blackout; /* Blackout */
+    Stance require_abort;
+    GArray *commands; /* GStrv */
+    json_t *json;     /* what policy_from_json reads */
+    Node *node;       /* the keys as written, for positions */
 } Policy;
 
 extern const Param policy_params[];
@@ -39,12 +59,28 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
 /* An empty array that owns the Policy objects added to it. */
 GPtrArray *policies_new(void);
 
+/* The first of them, which is the policy file of whoever asks. It alone can lift a default. */
+const Policy *policies_file(const GPtrArray *policies);
+
+/* The label of the groups that one of `policies` speaks of, or NULL for the whole fleet. */
+const char *policy_group_by(const Policy *policy, const GPtrArray *policies);
+
+/* Whether its `faults` lets this kind be used. */
+bool policy_allows(const Policy *policy, const char *kind);
+
+/* Whether an agent may run this for a controller. Words are compared as they are written. Only the
+ * agent's own policy can grant it, which is policies_file of a run's. */
+bool policy_admit_command(const Policy *host_policy, char *const *argv, GError **error);
+
 /* Several policies are in force at once, and each must agree, so one can only tighten another.
  * `policies` holds Policy. A refusal is ERROR_REFUSED, and names the limit, its origin and the
  * numbers. `target` is checked as far as its text shows; the agent checks what it resolves to. */
 bool policies_admit(const GPtrArray *policies, const char *kind, const Target *target,
                     Duration duration, GError **error);
 bool policies_admit_victims(const GPtrArray *policies, int64_t victims, GError **error);
+
+/* Whether no blackout holds `start`, in seconds since 1970, or begins within `length` of it. */
+bool policies_admit_time(const GPtrArray *policies, int64_t start, Duration length, GError **error);
 
 /* Whether a run that strikes may begin now, as far as its hosts' own state does not matter: by
  * `blackout`, for the `length` that it expects, which may be 0; and by `require_abort`. */

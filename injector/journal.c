@@ -5,10 +5,10 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 
+#include "common/boot.h"
 #include "common/protocol.h"
 
 #define JOURNAL_VERSION 1
-#define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 
 struct Journal {
     char *directory;
@@ -111,9 +111,9 @@ Journal *journal_open(const char *state_directory, GError **error)
         error_set_errno(error, errno, "cannot create %s", journal->directory);
         return NULL;
     }
-    if (!g_file_get_contents(BOOT_ID_PATH, &journal->boot, NULL, error))
+    journal->boot = boot_id_read(error);
+    if (!journal->boot)
         return NULL;
-    g_strstrip(journal->boot);
 
     g_autoptr(GArray) entries = journal_read(journal, error);
     if (!entries)

@@ -25,7 +25,7 @@ typedef struct {
 
 /* Drops from `record` what the census shows to be over, and enters the claim. Fails with
  * ERROR_REFUSED if the fleet is halted or a limit would be passed, and names the limit, its origin,
- * the numbers and the runs that hold the budget. */
+ * the numbers and the runs that hold the budget. A claim that is there already is left as it is. */
 bool budget_claim(json_t *record, const Reckoning *reckoning, const Claim *claim, GError **error);
 
 /* Keeps of the run's claim only the hosts in `unconfirmed`, which holds Host. */
@@ -35,5 +35,7 @@ bool budget_is_halted(const json_t *record);
 void budget_set_halted(json_t *record, bool halted);
 
 /* What is in use, for people: {halted, runs: [{run, name, hosts}], max_hosts, max_runs, group_by,
- * groups: [{name, hosts, down, struck, allowed}]}. A limit that is not set is null. */
+ * groups: [{name, hosts, down, struck, allowed}]}. The limits are the policy file's, and null if
+ * not set. A run's `hosts` are names, and a group's a number. A group's name is the label's value,
+ * or null for the hosts that lack it, or for the whole fleet. */
 json_t *budget_describe(const json_t *record, const Reckoning *reckoning);

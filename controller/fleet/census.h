@@ -7,6 +7,7 @@ typedef struct {
     const Roster *roster;
     json_t **statuses; /* by index: the reply to `status`, or NULL */
     char **absences;   /* by index: why there is no reply, or NULL */
+    unsigned span;     /* of both */
 } Census;
 
 Census *census_new(const Roster *roster);
@@ -18,3 +19,6 @@ void census_note(Census *census, const Host *host, const json_t *status, const c
 
 /* Why no fault should be sent there, to follow its name: "is halted". NULL if it is fit. */
 char *census_objection(const Census *census, const Host *host);
+
+/* Whether it gave no answer, or still has something of a fault. One that is halted is not down. */
+bool census_finds_down(const Census *census, const Host *host);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/cleanup.h"
+#include "common/clock.h"
 #include "common/error.h"
 
 #define RECORD_VERSION 1
@@ -21,20 +22,23 @@ typedef struct {
 /* Each kind begins with this. */
 struct Store {
     const StoreMethods *methods;
-    char *id; /* the same for all controllers that share the record, and for no others */
+    char *id;     /* the same for all controllers that share the record, and for no others */
+    char *remedy; /* how to get rid of a damaged record: "remove /var/...". May be NULL */
 };
 
 /* In a file of the controller's folder, which is made when it is first written. `subject` tells one
  * record from another: an inventory's path, or NULL for this host alone. */
 Store *file_store_new(const char *subject);
 
+/* Calls the kind's `free`, and frees `id` and `remedy` itself. */
 void store_free(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 
-/* Refuses a record of a later version. */
+/* Refuses a record of a later version, and fails on one that is damaged. */
 json_t *store_read(Store *store, GError **error);
 
-/* Changes `record` in place, or fails. Members that it does not know must stay. */
+/* Changes `record` in place. Members that it does not know must stay. What it has changed is
+ * written even if it then fails, so that a refusal does not lose what its census found out. */
 typedef bool (*RecordChange)(void *context, json_t *record, GError **error);
 
 /* Reads, changes and swaps, again and again until no other controller has come between. Writes
