@@ -7,10 +7,10 @@
 
 /* The values of all commands' own flags. */
 typedef struct {
-    bool json, dry_run, yes, detach, local, on_demand;
+    bool json, dry_run, yes, detach, local, on_demand, stdio;
     bool seeded; /* `--seed` was given */
     int64_t seed, announce_fd;
-    char *policy, *inventory, *fleet, *settle;
+    char *policy, *inventory, *fleet, *settle, *join;
     GArray *set; /* char * */
     bool relabel;
     GArray *servers;            /* Peer */
@@ -37,6 +37,7 @@ typedef struct {
         "fleet", &param_text, offsetof(Options, fleet),                                            \
             .help = "a standing fleet's folder, in place of $SQUALL_FLEET or /etc/squall/fleet"    \
     }
+#define FLAG_LOCAL {"local", &param_flag, offsetof(Options, local), .help = "this host alone, even if there is a fleet"}
 #define FLAG_SET                                                                                   \
     {                                                                                              \
         "set", &param_text, offsetof(Options, set), "set a variable of the file, as NAME=VALUE",   \
@@ -90,7 +91,7 @@ struct Command {
 
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
-    command_load, command_keeper, command_fleet;
+    command_load, command_keeper, command_scout, command_fleet;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

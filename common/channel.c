@@ -3,6 +3,8 @@
 #include <event2/buffer.h>
 #include <sys/socket.h>
 
+#include "common/protocol.h"
+
 #define MAX_BACKLOG (4 * (size_t)CHANNEL_MAX_LINE)
 #define CHUNK_SIZE 65536
 
@@ -15,6 +17,7 @@ struct Channel {
     struct evbuffer *backlog;
     const char *failure; /* found while sending, and reported from the loop */
     bool closed;         /* no handler may be called again */
+    bool in_preamble;
 };
 
 static void channel_stop(Channel *channel)
@@ -55,9 +58,16 @@ static void on_writable(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUS
 
 static void deliver_line(Channel *channel)
 {
+    GString *line = channel->line;
+    /* A preamble need not end its last line. */
+    const char *start = channel->in_preamble ? memmem(line->str, line->len, "{\"", 2) : NULL;
+    size_t skipped = start ? start - line->str : 0;
     g_autoptr(json_t) message =
-        json_loadb(channel->line->str, channel->line->len, JSON_REJECT_DUPLICATES, NULL);
-    g_string_truncate(channel->line, 0);
+        json_loadb(line->str + skipped, line->len - skipped, JSON_REJECT_DUPLICATES, NULL);
+    g_string_truncate(line, 0);
+    if (channel->in_preamble && !message_is(message, "reply"))
+        return;
+    channel->in_preamble = false;
     if (json_is_string(json_object_get(message, "type")))
         channel->handlers.on_message(channel->context, message);
     else
@@ -125,6 +135,11 @@ Channel *channel_new(Loop *loop, int fd, const ChannelHandlers *handlers, void *
     evutil_make_socket_nonblocking(fd);
     event_add(channel->readable, NULL);
     return channel;
+}
+
+void channel_skip_preamble(Channel *channel)
+{
+    channel->in_preamble = true;
 }
 
 void channel_send(Channel *channel, json_t *message)

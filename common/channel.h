@@ -18,6 +18,9 @@ typedef struct {
 /* Takes ownership of `fd`. */
 Channel *channel_new(Loop *loop, int fd, const ChannelHandlers *handlers, void *context);
 
+/* Passes over all that comes before the first reply, such as a login's banner. */
+void channel_skip_preamble(Channel *channel);
+
 /* Takes ownership of `message`, and writes it now if the stream has room. Never blocks or calls a
  * handler. A peer that stops reading is dropped once a bounded backlog is full. */
 void channel_send(Channel *channel, json_t *message);

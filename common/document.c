@@ -14,6 +14,7 @@ typedef struct {
     GHashTable *anchors; /* name to Node, which is in the tree or in `merged` */
     Node *merged;        /* a list of merge keys and their values, which may hold anchors */
     size_t added_nodes, added_bytes;
+    size_t scale; /* of the limits */
 } Reader;
 
 static void reader_clear(Reader *reader)
@@ -106,10 +107,11 @@ static bool reader_charge(Reader *reader, const Node *node, const Node *place, u
     reader->added_nodes++;
     reader->added_bytes += node->text ? strlen(node->text) : 0;
     reader->added_bytes += node->key ? strlen(node->key->text) : 0;
-    if (reader->added_nodes > DOCUMENT_MAX_ADDED_NODES ||
-        reader->added_bytes > (size_t)DOCUMENT_MAX_ADDED_BYTES)
-        return node_fail(error, place, "aliases expand to more than %d values or %d MiB",
-                         DOCUMENT_MAX_ADDED_NODES, DOCUMENT_MAX_ADDED_BYTES >> 20);
+    if (reader->added_nodes > reader->scale * DOCUMENT_MAX_ADDED_NODES ||
+        reader->added_bytes > reader->scale * (size_t)DOCUMENT_MAX_ADDED_BYTES)
+        return node_fail(error, place, "aliases expand to more than %zu values or %zu MiB",
+                         reader->scale * DOCUMENT_MAX_ADDED_NODES,
+                         reader->scale * (DOCUMENT_MAX_ADDED_BYTES >> 20));
     if (node->children && !check_depth(place, depth, error))
         return false;
     PTR_ARRAY_FOREACH (Node, child, node->children)
@@ -301,13 +303,14 @@ static bool has_prefix(const char *text, size_t length, const char *prefix)
 }
 
 /* libyaml could read UTF-16 itself, but messages quote the text. */
-static Source *source_decode(const char *name, const char *text, size_t length, GError **error)
+static Source *source_decode(const char *name, const char *text, size_t length, size_t scale,
+                             GError **error)
 {
     g_autoptr(Source) blank = source_new(name, "", 0);
     Node start = place_of_byte(blank, 0);
-    if (length > (size_t)DOCUMENT_MAX_BYTES) {
-        g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "%s:1:1: the file is larger than %d MiB",
-                    blank->name, DOCUMENT_MAX_BYTES >> 20);
+    if (length > scale * (size_t)DOCUMENT_MAX_BYTES) {
+        g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "%s:1:1: the file is larger than %zu MiB",
+                    blank->name, scale * (DOCUMENT_MAX_BYTES >> 20));
         return NULL;
     }
     if (has_prefix(text, length, "\xef\xbb\xbf"))
@@ -322,15 +325,17 @@ static Source *source_decode(const char *name, const char *text, size_t length, 
     return NULL;
 }
 
-Node *document_parse(const char *name, const char *text, size_t length, GError **error)
+static Node *parse_scaled(const char *name, const char *text, size_t length, size_t scale,
+                          GError **error)
 {
-    g_autoptr(Source) source = source_decode(name, text, length, error);
+    g_autoptr(Source) source = source_decode(name, text, length, scale, error);
     if (!source || !source_check(source, error))
         return NULL;
     g_auto(Reader) reader = {
         .source = source,
         .anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .merged = node_new_list(),
+        .scale = scale,
     };
     if (!yaml_parser_initialize(&reader.parser))
         g_error("out of memory");
@@ -339,13 +344,29 @@ Node *document_parse(const char *name, const char *text, size_t length, GError *
     return read_stream(&reader, error);
 }
 
-Node *document_load(const char *path, GError **error)
+static Node *load_scaled(const char *path, size_t scale, GError **error)
 {
-    g_autofree char *text = g_malloc(DOCUMENT_MAX_BYTES + 1);
+    size_t capacity = scale * (size_t)DOCUMENT_MAX_BYTES + 1;
+    g_autofree char *text = g_malloc(capacity);
     g_autoptr(FILE) file = fopen(path, "re");
-    size_t length = file ? fread(text, 1, DOCUMENT_MAX_BYTES + 1, file) : 0;
+    size_t length = file ? fread(text, 1, capacity, file) : 0;
     if (file && !ferror(file))
-        return document_parse(path, text, length, error);
+        return parse_scaled(path, text, length, scale, error);
     node_set_error(error, NULL, "cannot read %s: %s", path, g_strerror(errno));
     return NULL;
+}
+
+Node *document_parse(const char *name, const char *text, size_t length, GError **error)
+{
+    return parse_scaled(name, text, length, 1, error);
+}
+
+Node *document_load(const char *path, GError **error)
+{
+    return load_scaled(path, 1, error);
+}
+
+Node *document_load_large(const char *path, GError **error)
+{
+    return load_scaled(path, DOCUMENT_LARGE_SCALE, error);
 }

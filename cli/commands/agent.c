@@ -1,14 +1,31 @@
 #include "agent/agent.h"
 #include "cli/command.h"
+#include "cli/output.h"
+#include "controller/relay.h"
+
+static bool agent_relay(const Options *options, GError **error)
+{
+    if (options->join || options->on_demand)
+        return raise_error(error, ERROR_INVALID, "--stdio is a relay, and takes only --policy");
+    return relay_run(options->policy, error);
+}
 
 static int agent_command_main(const Invocation *invocation)
 {
     const Options *options = &invocation->options;
-    return agent_main(&(AgentOptions){.policy = options->policy, .on_demand = options->on_demand});
+    g_autoptr(GError) error = NULL;
+    if (options->stdio)
+        return agent_relay(options, &error) ? 0 : output_failure(error, false);
+    return agent_main(&(AgentOptions){
+        .policy = options->policy, .join = options->join, .on_demand = options->on_demand});
 }
 
 static const Param agent_flags[] = {
     FLAG_POLICY,
+    {"join", &param_path, offsetof(Options, join),
+     .help = "also serve a standing fleet, with the file that 'squall fleet add' wrote"},
+    {"stdio", &param_flag, offsetof(Options, stdio),
+     .help = "relay standard input and output to the agent, and start it if none runs"},
     {"on_demand", &param_flag, .offset = offsetof(Options, on_demand)},
     {0},
 };
