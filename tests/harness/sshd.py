@@ -13,13 +13,17 @@ from tests.harness.timing import scaled
 from tests.harness.traffic import Address
 
 ACCOUNTS = """root:x:0:0::/run:/bin/sh
+chief:*:0:0::/run:/bin/sh
 sshd:x:64998:64998::/run:/bin/false
 visitor:*:64999:64999::/run:/bin/sh
 """
 
 
 class Sshd:
-    """In the host's namespace, on every address. One key serves the host and the visitor."""
+    """On every address. One key serves the host and every account.
+
+    Given ports, it serves them in the sandbox's own namespace.
+    """
 
     def __init__(self, box: Sandbox, *ports: int) -> None:
         self.box, self.key = box, box.folder / "key"
@@ -28,9 +32,19 @@ class Sshd:
         subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", self.key], check=True)
         settings = [f"HostKey {self.key}", f"AuthorizedKeysFile {self.key}.pub", "StrictModes no",
                     "PidFile none", "LogLevel ERROR", *(f"Port {port}" for port in ports)]
-        configuration = box.write("sshd_config", "\n".join(settings) + "\n")
-        box.spawn(["/usr/sbin/sshd", "-De", "-f", configuration], "ssh", stderr=subprocess.DEVNULL)
-        await_service(Address("::1", ports[-1]))
+        self.command = ["/usr/sbin/sshd", "-De", "-f",
+                        str(box.write("sshd_config", "\n".join(settings) + "\n"))]
+        if ports:
+            box.spawn(self.command, "ssh", stderr=subprocess.DEVNULL)
+            await_service(Address("::1", ports[-1]))
+
+    def configure_client(self, *lines: str) -> None:
+        """Writes root's ~/.ssh/config, so that a plain `ssh` logs in."""
+        Path("/run/.ssh").mkdir(exist_ok=True)
+        settings = [*lines, f"IdentityFile {self.key}", "IdentitiesOnly yes", "IdentityAgent none",
+                    "StrictHostKeyChecking accept-new", "KexAlgorithms curve25519-sha256"]
+        Path("/run/.ssh/config").write_text("\n".join(settings) + "\n")
+        Path("/run/.ssh/config").chmod(0o600)
 
 
 class Session:
