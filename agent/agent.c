@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
+#include "agent/bridge.h"
 #include "agent/client.h"
 #include "agent/folder.h"
 #include "agent/hold.h"
@@ -24,6 +25,8 @@ typedef struct {
     Event *patience; /* pending while it waits for a first client */
     Site site;
     Clients clients;
+    Membership *membership; /* of a standing fleet, or NULL */
+    Bridge *bridge;
 } Agent;
 
 static void on_connecting(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
@@ -168,6 +171,19 @@ static bool policy_check(const Site *site, GError **error)
     return site->on_demand || site_load_policy(site, policies, error);
 }
 
+static bool agent_read_membership(Agent *agent, const char *path, GError **error)
+{
+    agent->membership = path ? bridge_load_membership(path, error) : NULL;
+    return !path || agent->membership;
+}
+
+static bool agent_join(Agent *agent, GError **error)
+{
+    if (agent->membership)
+        agent->bridge = bridge_new(&agent->clients, agent->membership, error);
+    return !agent->membership || agent->bridge;
+}
+
 static bool agent_start(Agent *agent, GError **error)
 {
     Site *site = &agent->site;
@@ -187,6 +203,8 @@ static bool agent_start(Agent *agent, GError **error)
         site->log = log_new();
     }
     log_line(site->log, "serving %s", agent->directory);
+    if (!agent_join(agent, error))
+        return false;
     site_recover(site, on_recovered, agent);
     return true;
 }
@@ -247,6 +265,8 @@ static void agent_clear(Agent *agent)
     Site *site = &agent->site;
     agent_stop_listening(agent);
     clients_dismiss(&agent->clients);
+    bridge_free(agent->bridge);
+    g_clear_pointer(&agent->membership, membership_free);
     worker_free(site->worker);
     worker_free(site->disk);
     injector_free(site->injector);
@@ -278,7 +298,8 @@ int agent_main(const AgentOptions *options)
     g_auto(Agent) agent;
     agent_init(&agent, options);
     g_autoptr(GError) error = NULL;
-    if (folder_claim(agent.directory, options->on_demand, &agent.lock, &error) && agent.lock >= 0 &&
+    if (agent_read_membership(&agent, options->join, &error) &&
+        folder_claim(agent.directory, options->on_demand, &agent.lock, &error) && agent.lock >= 0 &&
         agent_start(&agent, &error))
         agent_serve(&agent);
     if (!error)

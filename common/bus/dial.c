@@ -1,0 +1,131 @@
+#include "common/bus/dial.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "common/text.h"
+
+#define CONNECT_MILLISECONDS 2000
+#define WRITE_MILLISECONDS 3000
+#define PING_MILLISECONDS 2000
+#define MAX_PINGS_OUT 2
+#define ALARM_SECONDS 3
+#define REASON_CHARACTERS 300
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(natsOptions, natsOptions_Destroy)
+
+char *dial_explain(natsStatus status)
+{
+    natsStatus last = NATS_OK;
+    const char *text = nats_GetLastError(&last);
+    if (!text || last != status)
+        return g_strdup(natsStatus_GetText(status));
+    /* It begins with a place in libnats' source: "(conn.c:123): ". */
+    const char *place_end = strstr(text, "): ");
+    return text_abridge(place_end ? place_end + strlen("): ") : text, REASON_CHARACTERS);
+}
+
+static natsStatus options_secure(natsOptions *options, const Membership *membership)
+{
+    natsStatus status = natsOptions_SetSecure(options, true);
+    if (status == NATS_OK)
+        status = natsOptions_SetCATrustedCertificates(options, membership->authority);
+    if (status != NATS_OK)
+        return status;
+    return natsOptions_SetCertificatesChain(options, membership->certificate, membership->key);
+}
+
+/* These fail only for arguments out of range. */
+static void options_tune(natsOptions *options, bool for_host)
+{
+    natsOptions_SetAllowReconnect(options, false);
+    natsOptions_SetIgnoreDiscoveredServers(options, true);
+    natsOptions_SetTimeout(options, CONNECT_MILLISECONDS);
+    natsOptions_SetWriteDeadline(options, WRITE_MILLISECONDS);
+    natsOptions_SetPingInterval(options, PING_MILLISECONDS);
+    natsOptions_SetMaxPingsOut(options, MAX_PINGS_OUT);
+    /* A controller sends thousands at once, and flushes after the last. */
+    natsOptions_SetSendAsap(options, for_host);
+}
+
+/* libnats would print these. They show as a gap in a connection, or as the end of one. */
+static void on_trouble(natsConnection *connection G_GNUC_UNUSED,
+                       natsSubscription *subscription G_GNUC_UNUSED,
+                       natsStatus status G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+}
+
+static void on_alarm(int number G_GNUC_UNUSED)
+{
+}
+
+/* libnats shakes hands on a blocking socket with no deadline, so a server that went dark just then
+ * would hold the thread for ever. */
+static natsStatus connect_in_time(natsConnection **connection, natsOptions *options)
+{
+    sigaction(SIGURG, &(struct sigaction){.sa_handler = on_alarm}, NULL);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
+    event._sigev_un._tid = gettid();
+    timer_t timer = NULL;
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) < 0)
+        return NATS_SYS_ERROR;
+    struct itimerspec when = {.it_value.tv_sec = ALARM_SECONDS, .it_interval.tv_sec = 1};
+    timer_settime(timer, 0, &when, NULL);
+    natsStatus status = natsConnection_Connect(connection, options);
+    timer_delete(timer);
+    return status;
+}
+
+/* libnats neither makes its socket close-on-exec nor says which it is, but it does set SO_LINGER.
+ */
+static void sockets_seal(void)
+{
+    g_autoptr(DIR) folder = opendir("/proc/self/fd");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        int fd = (int)g_ascii_strtoll(entry->d_name, NULL, 10);
+        struct linger linger;
+        if (fd > STDERR_FILENO &&
+            getsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger}) == 0 &&
+            linger.l_onoff)
+            fcntl(fd, F_SETFD, FD_CLOEXEC);
+    }
+}
+
+/* Under TLS 1.3 a server rejects a certificate after the handshake, with an alert that libnats
+ * reports as a failed read. */
+static bool is_refusal(natsStatus status, const char *reason)
+{
+    return status == NATS_CONNECTION_AUTH_FAILED || strstr(reason, "cert") ||
+           strstr(reason, "alert") || strstr(reason, "key");
+}
+
+natsConnection *dial_server(const Membership *membership, const char *url,
+                            natsConnectionHandler on_closed, void *context, GError **error)
+{
+    g_autoptr(natsOptions) options = NULL;
+    natsConnection *connection = NULL;
+    natsStatus status = natsOptions_Create(&options);
+    if (status == NATS_OK)
+        status = natsOptions_SetURL(options, url);
+    if (status == NATS_OK)
+        status = options_secure(options, membership);
+    if (status == NATS_OK) {
+        options_tune(options, membership->host != NULL);
+        natsOptions_SetErrorHandler(options, on_trouble, NULL);
+        natsOptions_SetClosedCB(options, on_closed, context);
+        status = connect_in_time(&connection, options);
+    }
+    if (status == NATS_OK) {
+        sockets_seal();
+        return connection;
+    }
+    g_autofree char *reason = dial_explain(status);
+    if (is_refusal(status, reason))
+        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "the credentials are not good for %s: %s",
+                    url, reason);
+    else
+        g_set_error(error, SQUALL_ERROR, ERROR_FAILED, "cannot reach %s: %s", url,
+                    status == NATS_NO_SERVER ? "nothing answers there" : reason);
+    return NULL;
+}
