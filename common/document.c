@@ -370,3 +370,8 @@ Node *document_load_large(const char *path, GError **error)
 {
     return load_scaled(path, DOCUMENT_LARGE_SCALE, error);
 }
+
+Node *document_parse_large(const char *name, const char *text, size_t length, GError **error)
+{
+    return parse_scaled(name, text, length, DOCUMENT_LARGE_SCALE, error);
+}

@@ -19,6 +19,7 @@ Node *document_parse(const char *name, const char *text, size_t length, GError *
 /* For a list of hosts: the limits on size, and on what aliases add, are this many times higher. */
 #define DOCUMENT_LARGE_SCALE 8
 Node *document_load_large(const char *path, GError **error);
+Node *document_parse_large(const char *name, const char *text, size_t length, GError **error);
 
 /* Replaces `${name}` in each scalar value under `node` by that scalar of the map `vars`, which may
  * be NULL. What is put in is not expanded again. `$${` stands for `${`. If `vars` is itself

@@ -1,14 +1,20 @@
-"""A standing fleet, made by the real commands and served by Debian's nats-server."""
+"""A standing fleet, made by the real commands and served by Debian's nats-server.
+
+    hosts = Hosts(box, 3)
+    cluster = Cluster.of(hosts, size=3)    # from here on, `box.squall` reaches the hosts
+    cluster.servers[0].kill()
+"""
 
 import os
 import shutil
 import signal
 import subprocess
 from pathlib import Path
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from tests.harness.commands import Command, flags
-from tests.harness.sandbox import Sandbox
+from tests.harness.hosts import Host, Hosts
+from tests.harness.sandbox import Sandbox, listens
 from tests.harness.timing import eventually, scaled
 
 
@@ -56,6 +62,7 @@ class Cluster:
     def __init__(self, box: Sandbox, size: int = 1, address: str = "127.0.0.1", port: int = 4222,
                  name: str = "fleet") -> None:
         self.box, self.folder = box, box.folder / name
+        self.agents: dict[str, Command] = {}
         self.command("init", *flags(server=[f"{address}:{port + n}" for n in range(size)])).exits(0)
         os.environ["SQUALL_FLEET"] = str(self.folder)
         self.servers = [Server(box, self.folder / "servers" / str(n + 1),
@@ -63,6 +70,27 @@ class Cluster:
                         for n in range(size)]
         for server in self.servers:
             server.await_log("Server is ready")
+
+    @staticmethod
+    def of(hosts: Hosts, size: int = 1) -> "Cluster":
+        """Returns once every host is enrolled with its labels, and its agent answers."""
+        cluster = Cluster(hosts.box, size, hosts.near.ipv4)
+        for host in hosts:
+            cluster.add([host.name], host.labels, reload=False)
+        cluster.reload()
+        for host in hosts:
+            cluster.start_agent(host)
+        cluster.await_leader()
+        cluster.await_hosts()
+        return cluster
+
+    def start_agent(self, host: Host) -> Command:
+        self.agents[host.name] = host.squall("agent", "--join", self.credentials(host.name))
+        eventually("the agent to listen", lambda: listens(host.state / "agent.sock"))
+        return self.agents[host.name]
+
+    def await_hosts(self) -> None:
+        eventually("every host to answer", lambda: self.command("list").wait() == 0, within=30)
 
     def await_leader(self) -> None:
         """Three servers store nothing until they have elected one."""
@@ -79,8 +107,9 @@ class Cluster:
         for server in self.servers:
             server.reload()
 
-    def add(self, names: Sequence[str], reload: bool = True, **labels: str) -> None:
-        given = [f"{key}={value}" for key, value in labels.items()]
+    def add(self, names: Sequence[str], labels: Mapping[str, str] | None = None,
+            reload: bool = True) -> None:
+        given = [f"{key}={value}" for key, value in (labels or {}).items()]
         self.command("add", *names, *flags(label=given)).exits(0)
         if reload:
             self.reload()

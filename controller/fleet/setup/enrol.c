@@ -31,7 +31,7 @@ static bool hosts_check(const Node *document, const char *path, GError **error)
 static bool register_read_hosts(Register *book, GError **error)
 {
     g_autofree char *path = fleet_folder_path(book->folder, FLEET_HOSTS_FILE);
-    g_autoptr(Node) document = document_load(path, error);
+    g_autoptr(Node) document = document_load_large(path, error);
     if (!document || !hosts_check(document, path, error))
         return false;
     const Node *hosts = node_get(document, "hosts");
@@ -74,7 +74,7 @@ static char *register_format(const Register *book, GError **error)
         g_autofree char *entry = json_dumps(host, JSON_ENCODE_ANY);
         g_string_append_printf(text, "  \"%s\": %s\n", name, entry);
     }
-    g_autoptr(Node) document = document_parse(FLEET_HOSTS_FILE, text->str, text->len, error);
+    g_autoptr(Node) document = document_parse_large(FLEET_HOSTS_FILE, text->str, text->len, error);
     if (document && hosts_check(document, FLEET_HOSTS_FILE, error))
         return g_string_free(g_steal_pointer(&text), FALSE);
     g_prefix_error(error, "nothing was changed, since the result would not load: ");
