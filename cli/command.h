@@ -37,7 +37,11 @@ typedef struct {
         "fleet", &param_text, offsetof(Options, fleet),                                            \
             .help = "a standing fleet's folder, in place of $SQUALL_FLEET or /etc/squall/fleet"    \
     }
-#define FLAG_LOCAL {"local", &param_flag, offsetof(Options, local), .help = "this host alone, even if there is a fleet"}
+#define FLAG_LOCAL                                                                                 \
+    {                                                                                              \
+        "local", &param_flag, offsetof(Options, local),                                            \
+            .help = "this host alone, even if there is a fleet"                                    \
+    }
 #define FLAG_SET                                                                                   \
     {                                                                                              \
         "set", &param_text, offsetof(Options, set), "set a variable of the file, as NAME=VALUE",   \

@@ -3,21 +3,22 @@
 #include "cli/output.h"
 #include "cli/terminal/verdict.h"
 #include "common/protocol.h"
-#include "controller/host.h"
+#include "controller/fleet/survey.h"
 
-const Param reply_flags[] = {FLAG_JSON, FLAG_POLICY, {0}};
+const Param reply_flags[] = {FLAG_INVENTORY, FLAG_FLEET, FLAG_LOCAL, FLAG_JSON, FLAG_POLICY, {0}};
 
 bool reply_is_clean(const json_t *reply)
 {
     return json_array_size(json_object_get(reply, "left")) == 0;
 }
 
-static int reply_print_json(json_t *reply, int status)
+int reply_print_json(json_t *reply, const char *failure)
 {
+    int status = failure ? VERDICT_ERROR : VERDICT_PASSED;
     g_autoptr(json_t) object = json_pack("{s:i}", "version", RESULT_VERSION);
-    if (status != VERDICT_PASSED) {
+    if (failure) {
         json_object_set_new(object, "verdict", json_string(verdict_name(status)));
-        json_object_set_new(object, "reason", json_string("Something is still in place."));
+        json_object_set_new(object, "reason", json_text(failure));
     }
     json_object_update(object, reply);
     json_object_del(object, "type");
@@ -29,7 +30,7 @@ int reply_print(const Invocation *invocation, json_t *reply, ReplyDraw *draw)
 {
     int status = reply_is_clean(reply) ? VERDICT_PASSED : VERDICT_ERROR;
     if (invocation->options.json)
-        return reply_print_json(reply, status);
+        return reply_print_json(reply, reply_is_clean(reply) ? NULL : STILL_IN_PLACE);
     g_autoptr(Page) page = page_new(style_detect(STDOUT_FILENO));
     draw(invocation, reply, page);
     left_draw(json_object_get(reply, "left"), page);
@@ -55,6 +56,7 @@ void owed_draw(const json_t *reply, Page *page)
         g_autofree char *title =
             g_strdup_printf("Rollback owed by run %s (%s)", run, message_text(debt, "name"));
         page_heading(page, TONE_WARN, title);
+        names_draw(page, 2, "noted on", json_object_get(debt, "hosts"));
         sentences_draw(json_object_get(debt, "rollback"), 2, TONE_PLAIN, page);
         page_paragraph(page, TONE_FAINT, "Do this by hand, then: squall recover --settle %s", run);
     }

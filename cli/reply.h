@@ -3,11 +3,16 @@
 
 #include "cli/command.h"
 
+#define STILL_IN_PLACE "Something is still in place."
+
 typedef void ReplyDraw(const Invocation *invocation, const json_t *reply, Page *page);
 
 /* Prints the reply, as JSON or through `draw`, and returns the exit status. If the reply lists
  * anything as `left`, so does the output, and the status is VERDICT_ERROR. */
 int reply_print(const Invocation *invocation, json_t *reply, ReplyDraw *draw);
+
+/* With a `failure`, the status is VERDICT_ERROR, and that is its reason. */
+int reply_print_json(json_t *reply, const char *failure);
 
 /* Sends the request that has the command's name, and prints the reply or the failure. */
 int reply_request(const Invocation *invocation, const char *run, ReplyDraw *draw);

@@ -1,7 +1,7 @@
 /* An experiment, loaded and checked. docs/experiments.md describes the format. */
 #pragma once
 
-#include "common/params.h"
+#include "controller/fleet/fleet.h"
 
 typedef struct Experiment Experiment;
 
@@ -24,6 +24,14 @@ const char *experiment_name(const Experiment *experiment);
 
 /* What is valid but probably not meant: char *, each led by `file:line:column: ` if it has one. */
 const GPtrArray *experiment_warnings(const Experiment *experiment);
+
+/* Whether a step or a probe has `hosts`. */
+bool experiment_has_hosts(const Experiment *experiment);
+
+/* Both fail with ERROR_INVALID: if it has no `hosts` for an inventory that was asked for; and if a
+ * selector would fail even with every host fit. */
+bool experiment_fits_reach(const Experiment *experiment, const Reach *reach, GError **error);
+bool experiment_vet_hosts(const Experiment *experiment, const Roster *roster, GError **error);
 
 /* The top-level keys, and the keys that every step has, for help. */
 extern const Param experiment_params[];

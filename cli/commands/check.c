@@ -3,16 +3,36 @@
 #include "cli/terminal/writer.h"
 #include "common/protocol.h"
 
-/* Returns {file, valid, name, warnings}, or {file, valid, error}. Keeps the first failure. */
-static json_t *file_check(const char *path, const Options *options, GError **first)
+typedef struct {
+    const Options *options;
+    Roster *roster; /* read when a file first needs it */
+    GError *first;  /* failure */
+} Checker;
+
+static bool hosts_check(Checker *checker, const Experiment *experiment, GError **error)
+{
+    const Reach reach = options_reach(checker->options);
+    if (!experiment_fits_reach(experiment, &reach, error))
+        return false;
+    if (!experiment_has_hosts(experiment) || !reach_is_wide(&reach))
+        return true;
+    if (!checker->roster)
+        checker->roster = reach_load_roster(&reach, error);
+    return checker->roster && experiment_vet_hosts(experiment, checker->roster, error);
+}
+
+/* Returns {file, valid, name, warnings}, or {file, valid, error}. */
+static json_t *file_check(const char *path, Checker *checker)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Experiment) experiment = experiment_read(path, options, &error);
+    g_autoptr(Experiment) experiment = experiment_read(path, checker->options, &error);
+    if (experiment && !hosts_check(checker, experiment, &error))
+        g_clear_pointer(&experiment, experiment_free);
     json_t *file = json_pack("{s:o, s:b}", "file", json_text(path), "valid", experiment != NULL);
     if (!experiment) {
         json_object_set_new(file, "error", json_text(error->message));
-        if (!*first)
-            *first = g_steal_pointer(&error);
+        if (!checker->first)
+            checker->first = g_steal_pointer(&error);
         return file;
     }
     json_t *warnings = json_array();
@@ -59,10 +79,12 @@ static int files_print(const json_t *files, int status)
 
 static int check_main(const Invocation *invocation)
 {
-    g_autoptr(GError) failure = NULL;
+    Checker checker = {.options = &invocation->options};
     g_autoptr(json_t) files = json_array();
     PTR_ARRAY_FOREACH (const char, path, invocation->operands)
-        json_array_append_new(files, file_check(path, &invocation->options, &failure));
+        json_array_append_new(files, file_check(path, &checker));
+    roster_free(checker.roster);
+    g_autoptr(GError) failure = checker.first;
     int status = failure ? (int)verdict_of_error(failure) : VERDICT_PASSED;
     return invocation->options.json ? files_print_json(files, failure, status)
                                     : files_print(files, status);
@@ -74,8 +96,9 @@ const Command command_check = {
     .min_operands = 1,
     .max_operands = G_MAXUINT,
     .summary = "validate experiment files",
-    .details = "Validates experiment files. It needs no root, and changes nothing. To see what the "
+    .details = "Validates experiment files, and their `hosts` against an inventory or a fleet. It "
+               "needs no root, contacts no host and changes nothing. To see what the "
                "targets match on this host, use `squall run --dry-run`.",
-    .flags = (const Param[]){FLAG_SET, FLAG_JSON, {0}},
+    .flags = (const Param[]){FLAG_SET, FLAG_INVENTORY, FLAG_FLEET, FLAG_JSON, {0}},
     .main = check_main,
 };

@@ -1,9 +1,11 @@
 #include "cli/output.h"
-#include "cli/reply.h"
 #include "cli/terminal/verdict.h"
+#include "cli/wide.h"
 #include "common/protocol.h"
-#include "controller/host.h"
+#include "controller/fleet/survey.h"
 #include "injector/kinds.h"
+
+#define GROUPS_MAX 5
 
 static void doctor_draw(G_GNUC_UNUSED const Invocation *invocation, const json_t *reply, Page *page)
 {
@@ -43,7 +45,7 @@ static json_t *reply_without_agent(const GError *refusal)
     return json_pack("{s:o}", "faults", faults);
 }
 
-static int doctor_main(const Invocation *invocation)
+static int doctor_here(const Invocation *invocation)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) reply = host_request(invocation->options.policy, "doctor", NULL, &error);
@@ -52,6 +54,28 @@ static int doctor_main(const Invocation *invocation)
     if (!reply)
         return output_failure(error, invocation->options.json);
     return reply_print(invocation, reply, doctor_draw);
+}
+
+static void doctor_draw_wide(const Invocation *invocation, const json_t *digest, Page *page)
+{
+    const json_t *groups = json_object_get(digest, "groups");
+    for (size_t i = 0; i < MIN(json_array_size(groups), GROUPS_MAX); i++) {
+        const json_t *group = json_array_get(groups, i);
+        g_autofree char *names = names_join(json_object_get(group, "hosts"), NAMES_MAX, 0);
+        page_heading(page, TONE_ACCENT, names);
+        doctor_draw(invocation, group, page);
+    }
+    rest_draw(page, 0, json_array_size(groups), GROUPS_MAX);
+}
+
+static int doctor_main(const Invocation *invocation)
+{
+    Reach reach;
+    if (!invocation_is_wide(invocation, &reach))
+        return doctor_here(invocation);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) digest = fleet_doctor(&reach, &error);
+    return digest_print(invocation, digest, error, SILENCE_SHOWN, doctor_draw_wide);
 }
 
 const Command command_doctor = {

@@ -1,18 +1,20 @@
 #include "cli/output.h"
-#include "cli/reply.h"
 #include "cli/terminal/verdict.h"
+#include "cli/wide.h"
 #include "common/protocol.h"
-#include "controller/host.h"
+#include "controller/fleet/digest.h"
+
+#define UNDONE_MAX 200
 
 static void recover_draw(const Invocation *invocation, const json_t *reply, Page *page)
 {
-    if (invocation->options.settle)
+    if (invocation->options.settle && !json_is_false(json_object_get(reply, "settled")))
         page_paragraph(page, TONE_PLAIN, "Run %s owes no rollback.", invocation->options.settle);
     const json_t *undone = json_object_get(reply, "undone");
     if (json_array_size(undone) > 0)
         page_heading(page, TONE_STRONG, "Undone");
-    sentences_draw(undone, 2, TONE_PLAIN, page);
-    if (reply_is_clean(reply))
+    sentences_draw_some(undone, UNDONE_MAX, 2, TONE_PLAIN, page);
+    if (digest_is_whole(reply))
         page_heading(page, TONE_PLAIN, "No fault is left behind.");
     owed_draw(reply, page);
 }
@@ -28,26 +30,26 @@ static json_t *recovery_request(const Options *options, GError **error)
     return reply;
 }
 
+static bool debt_refuse(const char *run, GError **error)
+{
+    return raise_error(error, ERROR_REFUSED,
+                       "run '%s' owes no rollback; `squall status` lists those that do", run);
+}
+
 /* Also takes the debt off the reply. A run that owes nothing is refused, as its id is probably
  * mistyped, unless there is the graver matter of something left. */
 static bool debt_settle(const Options *options, json_t *reply, GError **error)
 {
-    json_t *owed = json_object_get(reply, "owed");
-    for (size_t i = 0; i < json_array_size(owed); i++) {
-        if (!g_str_equal(message_text(json_array_get(owed, i), "run"), options->settle))
-            continue;
-        json_array_remove(owed, i);
+    int place = debts_find(reply, options->settle);
+    if (place >= 0) {
+        json_array_remove(json_object_get(reply, "owed"), (size_t)place);
         g_autoptr(json_t) settled = host_request(options->policy, "settle", options->settle, error);
         return settled != NULL;
     }
-    if (!reply_is_clean(reply))
-        return true;
-    return raise_error(error, ERROR_REFUSED,
-                       "run '%s' owes no rollback; `squall status` lists those that do",
-                       options->settle);
+    return !reply_is_clean(reply) || debt_refuse(options->settle, error);
 }
 
-static int recover_main(const Invocation *invocation)
+static int recover_here(const Invocation *invocation)
 {
     const Options *options = &invocation->options;
     g_autoptr(GError) error = NULL;
@@ -57,9 +59,26 @@ static int recover_main(const Invocation *invocation)
     return reply_print(invocation, reply, recover_draw);
 }
 
+static int recover_main(const Invocation *invocation)
+{
+    Reach reach;
+    if (!invocation_is_wide(invocation, &reach))
+        return recover_here(invocation);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) digest = fleet_recover(&reach, invocation->options.settle, &error);
+    if (json_is_false(json_object_get(digest, "settled")) && digest_is_whole(digest)) {
+        debt_refuse(invocation->options.settle, &error);
+        return output_failure(error, invocation->options.json);
+    }
+    return digest_print(invocation, digest, error, SILENCE_FAILS, recover_draw);
+}
+
 static const Param recover_flags[] = {
     {"settle", &param_text, offsetof(Options, settle),
      .help = "the id of a run whose owed rollback you have done by hand"},
+    FLAG_INVENTORY,
+    FLAG_FLEET,
+    FLAG_LOCAL,
     FLAG_JSON,
     FLAG_POLICY,
     {0},

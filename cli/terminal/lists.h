@@ -2,6 +2,8 @@
  * may be NULL, and draws nothing if it is empty. */
 #pragma once
 
+#include <stdint.h>
+
 #include "cli/terminal/page.h"
 #include "common/cleanup.h"
 

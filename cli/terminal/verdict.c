@@ -5,13 +5,14 @@
 
 #include "cli/terminal/lists.h"
 #include "common/protocol.h"
-#include "controller/fleet/tally.h"
+#include "controller/fleet/grouping.h"
 
 #define MARGIN 2
 #define NAME_MAX_COLUMNS 24
 #define CHECK_MAX_COLUMNS 44
 #define PLANS_MAX 5
 #define NOTES_MAX 10
+#define LEFT_MAX 200
 
 UnitText hits_format(uint64_t affected)
 {
@@ -40,7 +41,7 @@ void left_draw(const json_t *left, Page *page)
     if (json_array_size(left) == 0)
         return;
     page_heading(page, TONE_BAD, "Still in place; `squall recover`, as root, tries again");
-    sentences_draw(left, MARGIN, TONE_PLAIN, page);
+    sentences_draw_some(left, LEFT_MAX, MARGIN, TONE_PLAIN, page);
 }
 
 void limits_draw(json_t *limits, Page *page)
@@ -104,10 +105,10 @@ static void plan_draw(Page *page, int column, const json_t *plan)
 /* Hosts whose plans are the same share one entry. */
 static void plans_draw(Page *page, int column, const StepResult *step)
 {
-    g_autoptr(Tally) tally = tally_new();
+    g_autoptr(Grouping) grouping = grouping_new();
     ARRAY_FOREACH (const StepHost, host, step->hosts)
-        tally_add(tally, host->plan ? host->plan : json_null(), host->name);
-    g_autoptr(json_t) groups = tally_groups(tally);
+        grouping_add(grouping, host->plan ? host->plan : json_null(), host->name);
+    g_autoptr(json_t) groups = grouping_list(grouping);
     size_t count = json_array_size(groups);
     if (count > 1)
         hosts_draw(page, column, step, false);

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "controller/fleet/broker.h"
 #include "controller/fleet/pipes.h"
+#include "controller/fleet/salvage.h"
 
 #define DEFAULT_FLEET "/etc/squall/fleet"
 
@@ -35,6 +36,29 @@ bool reach_is_wide(const Reach *reach)
     return reach->inventory || reach_folder(reach);
 }
 
+static bool reach_check(const Reach *reach, GError **error)
+{
+    return !(reach->inventory && reach->fleet) ||
+           raise_error(error, ERROR_INVALID, "give --inventory or --fleet, not both");
+}
+
+/* With a `flaw` to set, it does not fail. */
+static Roster *reach_read(const Reach *reach, GError **flaw, GError **error)
+{
+    g_autofree char *path = reach->inventory
+                                ? g_strdup(reach->inventory)
+                                : g_build_filename(reach_folder(reach), FLEET_HOSTS_FILE, NULL);
+    if (flaw)
+        return roster_salvage(path, reach->inventory, flaw);
+    return reach->inventory ? roster_load_inventory(path, error)
+                            : roster_load_enrolled(path, error);
+}
+
+Roster *reach_load_roster(const Reach *reach, GError **error)
+{
+    return reach_check(reach, error) ? reach_read(reach, NULL, error) : NULL;
+}
+
 static Fleet *fleet_new(Loop *loop, const char *policy)
 {
     Fleet *fleet = g_new(Fleet, 1);
@@ -42,9 +66,10 @@ static Fleet *fleet_new(Loop *loop, const char *policy)
     return fleet;
 }
 
-static bool fleet_read_inventory(Fleet *fleet, const char *path, GError **error)
+static bool fleet_read_inventory(Fleet *fleet, const Reach *reach, GError **flaw, GError **error)
 {
-    fleet->roster = roster_load_inventory(path, error);
+    const char *path = reach->inventory;
+    fleet->roster = reach_read(reach, flaw, error);
     if (!fleet->roster)
         return false;
     /* All the names of one file share one budget. A pipe has no real path. */
@@ -55,17 +80,17 @@ static bool fleet_read_inventory(Fleet *fleet, const char *path, GError **error)
     return true;
 }
 
-static bool fleet_join(Fleet *fleet, const char *folder, GError **error)
+static bool fleet_join(Fleet *fleet, const Reach *reach, GError **flaw, GError **error)
 {
-    g_autofree char *credentials = g_build_filename(folder, FLEET_CONTROLLER_FILE, NULL);
-    g_autofree char *hosts = g_build_filename(folder, FLEET_HOSTS_FILE, NULL);
+    g_autofree char *credentials =
+        g_build_filename(reach_folder(reach), FLEET_CONTROLLER_FILE, NULL);
     g_autoptr(Membership) membership = membership_load(credentials, error);
     if (!membership)
         return false;
     if (membership->host)
         return raise_error(error, ERROR_INVALID,
                            "%s holds a host's credentials, not a controller's", credentials);
-    fleet->roster = roster_load_enrolled(hosts, error);
+    fleet->roster = reach_read(reach, flaw, error);
     fleet->broker = fleet->roster ? broker_connect(fleet->loop, membership, error) : NULL;
     if (!fleet->broker)
         return false;
@@ -75,19 +100,21 @@ static bool fleet_join(Fleet *fleet, const char *folder, GError **error)
     return true;
 }
 
-Fleet *fleet_open(Loop *loop, const Reach *reach, GError **error)
+Fleet *fleet_salvage(Loop *loop, const Reach *reach, GError **flaw, GError **error)
 {
-    if (reach->inventory && reach->fleet) {
-        g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "give --inventory or --fleet, not both");
+    if (!reach_check(reach, error))
         return NULL;
-    }
-    const char *folder = reach_folder(reach);
-    if (!reach->inventory && !folder)
+    if (!reach_is_wide(reach))
         return fleet_open_here(loop, reach->policy);
     g_autoptr(Fleet) fleet = fleet_new(loop, reach->policy);
-    bool opened = reach->inventory ? fleet_read_inventory(fleet, reach->inventory, error)
-                                   : fleet_join(fleet, folder, error);
+    bool opened = reach->inventory ? fleet_read_inventory(fleet, reach, flaw, error)
+                                   : fleet_join(fleet, reach, flaw, error);
     return opened ? g_steal_pointer(&fleet) : NULL;
+}
+
+Fleet *fleet_open(Loop *loop, const Reach *reach, GError **error)
+{
+    return fleet_salvage(loop, reach, NULL, error);
 }
 
 Fleet *fleet_open_here(Loop *loop, const char *policy)

@@ -22,6 +22,13 @@ typedef struct Fleet Fleet;
  * unless the reach is wide. Borrows the text of `reach`. */
 Fleet *fleet_open(Loop *loop, const Reach *reach, GError **error);
 
+/* The same for a halt. If the list of hosts is faulty it sets `flaw`, and goes on with those that
+ * roster_salvage finds. */
+Fleet *fleet_salvage(Loop *loop, const Reach *reach, GError **flaw, GError **error);
+
+/* Only reads the hosts of a wide reach. */
+Roster *reach_load_roster(const Reach *reach, GError **error);
+
 /* This host alone, whatever else is within reach. */
 Fleet *fleet_open_here(Loop *loop, const char *policy);
 

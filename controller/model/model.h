@@ -114,6 +114,10 @@ Node *step_take_peer_hosts(Step *step, const Node *node, GError **error);
 /* Puts the selectors in place of their stand-ins. */
 void step_describe_peer_hosts(const Step *step, GString *description);
 
+/* ERROR_INVALID, with its position, for one of those selectors that the roster cannot satisfy. */
+bool step_vet_peers(const Step *step, const GPtrArray *struck, const Roster *roster, int64_t seed,
+                    GError **error);
+
 /* Whether the fault names hosts as peers, so that its spec holds a stand-in for them. */
 bool step_has_peer_hosts(const Step *step);
 

@@ -71,6 +71,19 @@ bool step_has_peer_hosts(const Step *step)
     return step->peer_groups != NULL;
 }
 
+bool step_vet_peers(const Step *step, const GPtrArray *struck, const Roster *roster, int64_t seed,
+                    GError **error)
+{
+    PTR_ARRAY_FOREACH (const PeerGroup, group, step->peer_groups) {
+        g_autoptr(GError) cause = NULL;
+        g_autoptr(GPtrArray) hosts =
+            selector_choose_peers(group->hosts, struck, roster, seed, &cause);
+        if (!hosts)
+            return node_fail(error, group->hosts->node, "%s", cause->message);
+    }
+    return true;
+}
+
 static char *group_ports(const PeerGroup *group)
 {
     return group->ports.low ? param_ports.format(NULL, &group->ports) : NULL;

@@ -24,8 +24,12 @@ static Result *result_make(const char *name)
         .status = STEP_DONE,
         .matched = 50,
         .affected = 42,
-        .counters = json_pack("{s:[s]}", "notes", "2 flows were spared"),
+        .hosts = step_hosts_new(),
     };
+    const StepHost host = {.name = g_strdup("web-1"),
+                           .affected = 42,
+                           .counters = json_pack("{s:[s]}", "notes", "2 flows were spared")};
+    g_array_append_val(step.hosts, host);
     g_array_append_val(result->steps, step);
     const CheckResult checks[] = {
         {g_strdup("site.p95 < 150ms"), "step", g_strdup(name), CHECK_BROKEN, UNIT_DURATION,
@@ -120,6 +124,36 @@ static void test_what_is_left_is_listed(G_GNUC_UNUSED void **state)
     assert_contains(page->text->str, "tries again\n  a tc filter on eth0\n\nerror: ");
 }
 
+static void test_many_hosts_are_abridged(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Result) result = result_make("site");
+    result->spreads = true;
+    result->seed = 7;
+    GArray *hosts = g_array_index(result->steps, StepResult, 0).hosts;
+    for (int i = 2; i <= 5000; i++) {
+        const StepHost host = {.name = g_strdup_printf("web-%d", i),
+                               .affected = i != 4000,
+                               .plan =
+                                   json_pack("{s:s}", "means", i == 5000 ? "odd\033[2J" : "tcx")};
+        g_array_append_val(hosts, host);
+    }
+    g_autoptr(Page) page = page_new((Style){0});
+    verdict_draw(result, page);
+    result->dry_run = true;
+    verdict_draw(result, page);
+    const char *const parts[] = {"hosts: web-1 (42 hits), web-2 (1 hit), ",
+                                 "and 4988 more\n",
+                                 "no hits on: web-4000\n",
+                                 "web-13 and 4986 more\n",
+                                 "on: web-5000\n",
+                                 "means: odd",
+                                 "--seed 7\n"};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        assert_contains(page->text->str, parts[i]);
+    assert_harmless(page->text->str, true);
+    assert_in_range(page->text->len, 1, 2000);
+}
+
 static void test_paragraphs_wrap_between_words(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Page) page = page_new(terminal_of(12, true));
@@ -135,6 +169,7 @@ int main(void)
         cmocka_unit_test(test_live_view_fits_every_width),
         cmocka_unit_test(test_verdict_gives_every_figure_at_any_width),
         cmocka_unit_test(test_what_is_left_is_listed),
+        cmocka_unit_test(test_many_hosts_are_abridged),
         cmocka_unit_test(test_paragraphs_wrap_between_words),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
