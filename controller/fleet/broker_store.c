@@ -5,6 +5,7 @@
 #define STREAM "SQUALL_RECORD"
 #define SUBJECT "squall.record"
 #define WRITER_HEADER "Squall-Writer"
+#define FIRST_RECORD "{\"version\":" G_STRINGIFY(RECORD_VERSION) "}"
 #define MAX_REPLICAS 3
 
 /* Enough for a writer that has lost an acknowledgement to look up whose message came next. */
@@ -72,16 +73,11 @@ static json_t *stream_read(Store *store, uint64_t *revision, GError **error)
     g_autoptr(natsMsg) message = NULL;
     if (!persist((StreamStore *)store, attempt_read, &message, error))
         return NULL;
-    g_autoptr(json_t) record =
-        message ? json_loadb(natsMsg_GetData(message), natsMsg_GetDataLength(message), 0, NULL)
-                : json_object();
-    if (!json_is_object(record)) {
-        g_set_error(error, SQUALL_ERROR, ERROR_FAILED,
-                    "the last message of the stream " STREAM " is not a record");
-        return NULL;
-    }
     *revision = message ? natsMsg_GetSequence(message) : 0;
-    return g_steal_pointer(&record);
+    if (!message)
+        return json_object();
+    return json_loadb(natsMsg_GetData(message), natsMsg_GetDataLength(message), 0, NULL)
+               ?: json_null();
 }
 
 /* The id and the expectation each keep a second founder from replacing a later record. */
@@ -89,7 +85,8 @@ static natsStatus stream_publish_first(jsCtx *stream)
 {
     jsPubOptions options = {.MsgId = "first", .ExpectNoMessage = true};
     jsErrCode code = 0;
-    natsStatus status = js_Publish(NULL, stream, SUBJECT, "{}", 2, &options, &code);
+    natsStatus status =
+        js_Publish(NULL, stream, SUBJECT, FIRST_RECORD, strlen(FIRST_RECORD), &options, &code);
     return code == JSStreamWrongLastSequenceErr ? NATS_OK : status;
 }
 
@@ -174,7 +171,9 @@ Store *stream_store_new(Bus *bus, const char *id, unsigned server_count)
 {
     static const StoreMethods methods = {stream_read, stream_swap, stream_free};
     StreamStore *store = g_new(StreamStore, 1);
-    *store = (StreamStore){.store = {.methods = &methods, .id = g_strdup(id)},
+    *store = (StreamStore){.store = {.methods = &methods,
+                                     .id = g_strdup(id),
+                                     .remedy = g_strdup("delete the JetStream stream " STREAM)},
                            .bus = bus,
                            .replicas = MIN(server_count, MAX_REPLICAS)};
     return &store->store;
