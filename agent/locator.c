@@ -6,11 +6,11 @@
 #define MAX_LOCATORS 1024
 
 /* Lasts as long as its run, so that what is slow to look up is remembered. */
-typedef struct {
+struct Locator {
     Target target;
     GPtrArray *no_policies; /* to look at a protected process does it no harm */
     Selector *selector;
-} Locator;
+};
 
 typedef struct {
     AgentRun *run;
@@ -27,13 +27,13 @@ static const Param locator_params[] = {
 static void locator_free(void *data)
 {
     Locator *locator = data;
-    g_clear_pointer(&locator->selector, selector_free);
+    g_clear_pointer(&locator->selector, target_selector_free);
     g_ptr_array_unref(locator->no_policies);
     params_clear(locator_params, locator);
     g_free(locator);
 }
 
-static Locator *locator_new(json_t *target, GError **error)
+Locator *locator_new(json_t *target, GError **error)
 {
     g_autoptr(Node) map = node_new_map();
     node_set(map, "target", node_from_json(target));
@@ -76,15 +76,20 @@ static json_t *selection_describe_netns(const Selection *selection)
     return netns_describe(path, first->netns);
 }
 
+json_t *locator_look(Locator *locator, GError **error)
+{
+    g_autoptr(Selection) selection = selector_resolve(locator->selector, error);
+    if (!selection)
+        return NULL;
+    processes_keep(selection->processes, process_is_foreign, NULL);
+    return json_pack("{si so}", "processes", (int)selection->processes->len, "netns",
+                     selection_describe_netns(selection));
+}
+
 static void inquiry_run(void *context, GError **error)
 {
     Inquiry *inquiry = context;
-    g_autoptr(Selection) selection = selector_resolve(inquiry->locator->selector, error);
-    if (!selection)
-        return;
-    processes_keep(selection->processes, process_is_foreign, NULL);
-    inquiry->answer = json_pack("{si so}", "processes", (int)selection->processes->len, "netns",
-                                selection_describe_netns(selection));
+    inquiry->answer = locator_look(inquiry->locator, error);
 }
 
 static void inquiry_finish(void *context, const GError *error)

@@ -221,7 +221,7 @@ void fault_free(Fault *fault)
 {
     if (!fault)
         return;
-    selector_free(fault->course->selector);
+    target_selector_free(fault->course->selector);
     json_decref(fault->course->final_counters);
     g_clear_error(&fault->course->revert_error);
     g_free(fault->course);

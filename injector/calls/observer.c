@@ -40,7 +40,7 @@ void observer_free(Observer *observer)
     g_clear_pointer(&observer->rule, rule_free);
     if (observer->network)
         network_unwatch(observer->network, WATCH_OWNERS);
-    selector_free(observer->selector);
+    target_selector_free(observer->selector);
     g_ptr_array_unref(observer->no_policies);
     params_clear(call_scope_params, &observer->scope);
     g_free(observer);

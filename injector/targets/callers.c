@@ -20,7 +20,7 @@ static const CensusRules squall_rules = {pid_is_squall, SECOND, 128};
 Callers *callers_new(void)
 {
     Callers *callers = g_new(Callers, 1);
-    callers->census = census_new(&squall_rules, NULL);
+    callers->census = process_census_new(&squall_rules, NULL);
     callers->lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return callers;
 }
@@ -29,7 +29,7 @@ void callers_free(Callers *callers)
 {
     if (!callers)
         return;
-    census_free(callers->census);
+    process_census_free(callers->census);
     g_hash_table_unref(callers->lines);
     g_free(callers);
 }

@@ -31,7 +31,7 @@ typedef struct {
     GArray *processes;
 } Count;
 
-Census *census_new(const CensusRules *rules, void *context)
+Census *process_census_new(const CensusRules *rules, void *context)
 {
     Census *census = g_new0(Census, 1);
     census->rules = rules;
@@ -40,7 +40,7 @@ Census *census_new(const CensusRules *rules, void *context)
     return census;
 }
 
-void census_free(Census *census)
+void process_census_free(Census *census)
 {
     if (!census)
         return;

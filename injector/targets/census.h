@@ -16,8 +16,8 @@ typedef struct {
 typedef struct Census Census;
 
 /* Borrows both arguments. */
-Census *census_new(const CensusRules *rules, void *context);
-void census_free(Census *census);
+Census *process_census_new(const CensusRules *rules, void *context);
+void process_census_free(Census *census);
 
 /* Those that pass, as Process, in the order of `among`. That holds Process or pid_t, or is NULL for
  * all of /proc. */

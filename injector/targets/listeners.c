@@ -42,7 +42,7 @@ Listeners *listeners_new(uint16_t port)
     Listeners *listeners = g_new0(Listeners, 1);
     listeners->port = port;
     listeners->sockets = g_hash_table_new(NULL, NULL);
-    listeners->census = census_new(&holder_rules, listeners);
+    listeners->census = process_census_new(&holder_rules, listeners);
     return listeners;
 }
 
@@ -51,7 +51,7 @@ void listeners_free(Listeners *listeners)
     if (!listeners)
         return;
     g_hash_table_unref(listeners->sockets);
-    census_free(listeners->census);
+    process_census_free(listeners->census);
     g_free(listeners);
 }
 

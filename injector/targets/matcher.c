@@ -59,7 +59,7 @@ Matcher *matcher_new(const Target *target)
 {
     Matcher *matcher = g_new0(Matcher, 1);
     matcher->target = target;
-    matcher->census = census_new(&match_rules, matcher);
+    matcher->census = process_census_new(&match_rules, matcher);
     if (target->listens)
         matcher->listeners = listeners_new((uint16_t)target->listens);
     return matcher;
@@ -69,7 +69,7 @@ void matcher_free(Matcher *matcher)
 {
     if (!matcher)
         return;
-    census_free(matcher->census);
+    process_census_free(matcher->census);
     listeners_free(matcher->listeners);
     container_finder_free(matcher->containers);
     g_free(matcher->cgroup_root);

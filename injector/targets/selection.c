@@ -46,7 +46,7 @@ Selector *selector_new(const Target *target, const GPtrArray *policies)
     return selector;
 }
 
-void selector_free(Selector *selector)
+void target_selector_free(Selector *selector)
 {
     if (!selector)
         return;

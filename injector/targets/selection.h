@@ -46,7 +46,7 @@ typedef struct Selector Selector;
 
 /* Borrows both arguments. `policies` holds Policy. */
 Selector *selector_new(const Target *target, const GPtrArray *policies);
-void selector_free(Selector *selector);
+void target_selector_free(Selector *selector);
 
 /* Fails if the host cannot be asked, and with ERROR_REFUSED if a name is ambiguous.
  * New and ended processes show at once. Among many processes, an old one that changes its name,

@@ -193,7 +193,7 @@ static bool lsm_follow(void *state, const Selection *selection, GError **error)
 
 static void guard_free(void *guard)
 {
-    selector_free(guard);
+    target_selector_free(guard);
 }
 
 static void *lsm_open(Fault *fault, Trap *trap, const Selection *selection, GError **error)

@@ -43,7 +43,7 @@ static void the_root_is_no_way_round_everything(void **state)
     GError *error = NULL;
     assert_null(selector_resolve(selector, &error));
     assert_error(&error, ERROR_REFUSED, "root cgroup");
-    selector_free(selector);
+    target_selector_free(selector);
 }
 
 static void a_lost_cgroup_does_not_widen_the_target(void **state)

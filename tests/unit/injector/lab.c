@@ -38,7 +38,7 @@ static int entry_remove(const char *path, G_GNUC_UNUSED const struct stat *statu
 static void lab_forget_target(Lab *lab)
 {
     g_clear_pointer(&lab->selection, selection_free);
-    g_clear_pointer(&lab->selector, selector_free);
+    g_clear_pointer(&lab->selector, target_selector_free);
     params_clear(target_params, &lab->target);
     lab->target = (Target){0};
 }

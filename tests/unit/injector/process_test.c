@@ -125,7 +125,7 @@ static void an_old_process_is_tested_only_in_its_turn(void **state)
 {
     static const CensusRules rules = {watch_test, SECOND, 0};
     Watch watch = {0};
-    Census *census = census_new(&rules, &watch);
+    Census *census = process_census_new(&rules, &watch);
     census_count(census, &watch);
     watch.pid = lab_spawn(*state, (Child){0});
     for (int i = 0; i < 2; i++) {
@@ -137,7 +137,7 @@ static void an_old_process_is_tested_only_in_its_turn(void **state)
     assert_soon(census_count(census, &watch) == 1);
     lab_kill(*state, watch.pid);
     assert_int_equal(census_count(census, &watch), 0);
-    census_free(census);
+    process_census_free(census);
 }
 
 static void args_pass_over_whoever_asked(void **state)
