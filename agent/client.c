@@ -3,6 +3,7 @@
 #include "agent/commands.h"
 #include "agent/hold.h"
 #include "agent/locator.h"
+#include "agent/patrol.h"
 #include "agent/vigil.h"
 #include "common/protocol.h"
 
@@ -166,7 +167,7 @@ static void serve_run_request(AgentRun *run, Request *request, const json_t *mes
     } requests[] = {
         {"plan", serve_plan},     {"prepare", serve_prepare}, {"apply", serve_apply},
         {"end", serve_end},       {"owe", serve_owe},         {"close", serve_close},
-        {"observe", vigil_begin}, {"locate", locator_serve},
+        {"observe", vigil_begin}, {"locate", locator_serve},  {"probe", patrol_begin},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         if (!message_is(message, requests[i].type))

@@ -5,9 +5,9 @@
 #include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "agent/warden.h"
+#include "common/program.h"
 
 /* Loading a program on a busy host takes far longer than answering a beat. */
 #define START_PATIENCE (10 * WARDEN_PATIENCE)
@@ -58,13 +58,6 @@ static int warden_spawn(int socket, int lock, pid_t *pid)
     return failure;
 }
 
-static void warden_reap(evutil_socket_t pidfd, short what G_GNUC_UNUSED,
-                        void *context G_GNUC_UNUSED)
-{
-    waitid(P_PIDFD, pidfd, &(siginfo_t){0}, WEXITED);
-    close(pidfd);
-}
-
 static void on_readable(evutil_socket_t fd, short what, void *context);
 
 static bool guard_start(Guard *guard, GError **error)
@@ -102,7 +95,7 @@ static void guard_lose(Guard *guard, const char *reason)
 {
     /* One that never came up is tried again only when it is needed. */
     bool replace = guard->started;
-    event_base_once(guard->loop, guard_kill(guard), EV_READ, warden_reap, NULL, NULL);
+    program_reap_later(guard->loop, guard_kill(guard));
     guard->handlers.on_lost(guard->context, reason);
     if (replace)
         guard_start(guard, NULL);
@@ -180,7 +173,7 @@ void guard_free(Guard *guard)
     if (!guard)
         return;
     if (guard->readable)
-        warden_reap(guard_kill(guard), 0, NULL);
+        program_reap(guard_kill(guard));
     event_free(guard->tick);
     g_free(guard);
 }

@@ -1,18 +1,22 @@
 #include "agent/run.h"
 
+#include "agent/admission.h"
 #include "agent/hold.h"
+#include "agent/patrol.h"
 #include "agent/vigil.h"
 #include "common/protocol.h"
 #include "common/text.h"
 
 #define MAX_POLICIES 16
 #define LABEL_CHARACTERS 200
+#define LONGEST_RUN_MILLISECONDS (NEVER / MILLISECOND)
 
 typedef struct {
     AgentRun *run;
     Request *request;
     json_t *policies; /* the controller's */
     json_t *limits;
+    bool strikes;
     WorkDone done;
     void *context;
 } Opening;
@@ -42,6 +46,7 @@ static void run_clear(void *data)
     g_free(run->id);
     g_free(run->name);
     g_free(run->phase);
+    g_free(run->budget);
     g_free(run->abort_reason);
 }
 
@@ -150,6 +155,7 @@ void agent_run_close(AgentRun *run, Request *request)
 {
     agent_run_end_faults(run);
     vigils_end(run);
+    patrols_end(run);
     if (run->stage <= RUN_OPEN) {
         run->stage = RUN_CLOSING;
         log_line(run->site->log, "run %s %s", run->id, request ? "closed" : "lost its controller");
@@ -223,6 +229,9 @@ static void opening_finish(void *context, const GError *error)
 {
     g_autofree Opening *opening = context;
     AgentRun *run = opening->run;
+    g_autoptr(GError) refusal = NULL;
+    if (!error && opening->strikes && !agent_run_admit(run, &refusal))
+        error = refusal;
     if (error || run->stage != RUN_OPENING || run->abort_reason) {
         run_retire(run);
         if (error)
@@ -267,6 +276,8 @@ static bool opening_check(const Site *site, const json_t *message, GError **erro
 
 static AgentRun *run_new(Site *site, Outlet *outlet, const json_t *message)
 {
+    int64_t length = message_integer(message, "length_ms");
+    const char *budget = message_text(message, "budget");
     AgentRun *run = g_rc_box_new(AgentRun);
     *run = (AgentRun){
         .site = site,
@@ -275,6 +286,10 @@ static AgentRun *run_new(Site *site, Outlet *outlet, const json_t *message)
         .name = text_abridge(message_text(message, "name"), LABEL_CHARACTERS),
         .phase = g_strdup("plan"),
         .seed = (uint64_t)message_integer(message, "seed"),
+        .budget = *budget ? text_abridge(budget, LABEL_CHARACTERS) : NULL,
+        .venture = {.guarded = json_is_true(json_object_get(message, "guarded")),
+                    .length = CLAMP(length, 0, LONGEST_RUN_MILLISECONDS) * MILLISECOND},
+        .dry_run = json_is_true(json_object_get(message, "dry_run")),
         .policies = policies_new(),
         .holds = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, hold_free),
         .left = json_array(),
@@ -299,6 +314,7 @@ AgentRun *agent_run_open(Site *site, Outlet *outlet, Request *request, const jso
         .run = agent_run_ref(run),
         .request = request,
         .policies = json_incref(json_object_get(message, "policies")),
+        .strikes = json_is_true(json_object_get(message, "strikes")),
         .done = done,
         .context = context,
     };
@@ -317,7 +333,8 @@ json_t *agent_run_describe(const AgentRun *run)
     json_t *faults = json_array();
     for (const GList *item = run->placed.head; item; item = item->next)
         hold_describe(item->data, faults);
-    return json_pack("{ss ss si ss sI so}", "run", run->id, "name", run->name, "pid",
+    return json_pack("{ss ss si ss sI so sb ss*}", "run", run->id, "name", run->name, "pid",
                      run->outlet->pid, "phase", run->phase, "age_ms",
-                     (json_int_t)((clock_now() - run->opened) / MILLISECOND), "faults", faults);
+                     (json_int_t)((clock_now() - run->opened) / MILLISECOND), "faults", faults,
+                     "strikes", run->strikes, "budget", run->budget);
 }

@@ -17,15 +17,20 @@ typedef struct {
     Outlet *outlet;
     RunStage stage;
     char *id, *name, *phase;
+    char *budget; /* the id of the record that holds its claim, or NULL */
     uint64_t seed;
-    GPtrArray *policies;  /* Policy */
-    GHashTable *holds;    /* a fault's number to its Hold */
-    GQueue placed;        /* Hold, from `prepare` until it is withdrawn */
-    GQueue vigils;        /* Vigil, until the run closes */
-    GHashTable *locators; /* by a probe's number; NULL until there is one */
-    unsigned lingering;   /* holds that are withdrawn, and whose revert is not yet queued */
-    json_t *left;         /* sentences: what its reverts could not undo */
-    char *abort_reason;   /* once set, no fault starts */
+    Venture venture;
+    bool dry_run;
+    bool admitted, strikes; /* see agent_run_admit */
+    GPtrArray *policies;    /* Policy */
+    GHashTable *holds;      /* a fault's number to its Hold */
+    GQueue placed;          /* Hold, from `prepare` until it is withdrawn */
+    GQueue vigils;          /* Vigil, until the run closes */
+    GQueue patrols;         /* Patrol, likewise */
+    GHashTable *locators;   /* by a probe's number; NULL until there is one */
+    unsigned lingering;     /* holds that are withdrawn, and whose revert is not yet queued */
+    json_t *left;           /* sentences: what its reverts could not undo */
+    char *abort_reason;     /* once set, no fault starts */
     Instant opened, heard;
     bool silent; /* the controller has not been heard for too long */
     Event *tick, *silence;

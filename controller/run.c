@@ -10,9 +10,6 @@
 #include "controller/local/keeper_process.h"
 #include "controller/runner/runner.h"
 
-/* How soon a probe follows its target into another namespace. */
-#define LOCATE_INTERVAL (100 * MILLISECOND)
-
 typedef struct {
     const Experiment *experiment;
     Loop *loop;
@@ -146,7 +143,7 @@ static void run_on_locating(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNU
         if (!probe_is_inside(source->named->spec))
             continue;
         runner_locate(run->runner, source->named->index);
-        timer_set(run->locating, clock_now() + LOCATE_INTERVAL);
+        timer_set(run->locating, clock_now() + PROBE_LOCATE_INTERVAL);
     }
 }
 

@@ -61,18 +61,6 @@ void histogram_remove(Histogram *histogram, Duration value)
     histogram->count--;
 }
 
-void histogram_merge(Histogram *into, const Histogram *from)
-{
-    for (int row = 0; row < ROWS; row++) {
-        if (from->row_counts[row] == 0)
-            continue;
-        for (int column = 0; column < COLUMNS; column++)
-            into->cells[row][column] += from->cells[row][column];
-        into->row_counts[row] += from->row_counts[row];
-    }
-    into->count += from->count;
-}
-
 Duration histogram_at_rank(const Histogram *histogram, uint64_t rank)
 {
     if (rank == 0 || rank > histogram->count)

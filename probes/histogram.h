@@ -16,9 +16,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Histogram, histogram_free)
 void histogram_add(Histogram *histogram, Duration value);
 void histogram_remove(Histogram *histogram, Duration value);
 
-/* Loses nothing: `into` is as if it had been given the values of both. */
-void histogram_merge(Histogram *into, const Histogram *from);
-
 /* The value at a rank, from 1 for the least to the count for the greatest. It is within 1% of the
  * true one, from 1 microsecond to a day. 0 if there is no such rank. */
 Duration histogram_at_rank(const Histogram *histogram, uint64_t rank);

@@ -1,6 +1,7 @@
 /* The scheduler: starts requests on time, times them out, and knows which delays are its own. */
 #include <math.h>
 
+#include "common/protocol.h"
 #include "probes/methods.h"
 #include "probes/net/sockets.h"
 
@@ -35,7 +36,7 @@ struct Request {
     void *work;
 };
 
-static Instant probe_next_start(const Probe *probe)
+Instant probe_next_start(const Probe *probe)
 {
     return probe->first + llround((double)probe->slot * SECOND / probe->spec->rate);
 }
@@ -187,6 +188,17 @@ void probe_start(Probe *probe, Instant first)
 {
     probe->first = first;
     probe_arm(probe);
+}
+
+Whereabouts whereabouts_read(const json_t *reply, const GError *error)
+{
+    if (error)
+        return (Whereabouts){.processes = -1, .absent = error->message};
+    const json_t *netns = json_object_get(reply, "netns");
+    const char *path = json_string_value(json_object_get(netns, "path"));
+    return (Whereabouts){message_integer(reply, "processes"), path,
+                         (ino_t)message_integer(netns, "inode"),
+                         path ? NULL : message_text(netns, "absent")};
 }
 
 void probe_located(Probe *probe, const Whereabouts *whereabouts)

@@ -22,6 +22,12 @@ typedef struct {
     const char *absent; /* without a path, why */
 } Whereabouts;
 
+/* From the reply to `locate`, or its error. Borrows from both. */
+Whereabouts whereabouts_read(const json_t *reply, const GError *error);
+
+/* How soon a probe follows its target into another namespace. */
+#define PROBE_LOCATE_INTERVAL (100 * MILLISECOND)
+
 /* A kind's one descriptor. */
 typedef struct {
     const char *name; /* the key that selects it, which is also a row of `params` */
@@ -77,6 +83,7 @@ typedef struct {
     Target inside;
     char *netns;
     json_t *target; /* what an agent must locate, or NULL: either of those two, or the kind's */
+    json_t *keys;   /* as written */
 } ProbeSpec;
 
 /* It makes its sockets in the network namespace of its `target`. */
@@ -93,6 +100,9 @@ static inline bool probe_is_passive(const ProbeSpec *spec)
 
 /* Of a `calls` probe: its `target` and `peer` as written, for an agent. Borrowed. */
 json_t *probe_calls_scope(const ProbeSpec *spec);
+
+/* Of a `command` probe: its words, which end with NULL. Else NULL. Borrowed. */
+char *const *probe_command_line(const ProbeSpec *spec);
 
 /* Returns the mark's bit, or 0 if there are too many. */
 uint32_t probe_spec_add_mark(ProbeSpec *spec, GRegex *body, GRegex *header);
@@ -146,6 +156,9 @@ Probe *probe_new(Loop *loop, const ProbeSpec *spec, const ProbeHandlers *handler
 
 /* Request n is planned for `first` + n / rate, whatever is outstanding. Nothing blocks the loop. */
 void probe_start(Probe *probe, Instant first);
+
+/* When the next request is planned for. */
+Instant probe_next_start(const Probe *probe);
 
 /* For a probe with a `target`: what an agent has just said of it. One that runs inside needs this
  * before it starts and then often; another needs it after each on_start. */

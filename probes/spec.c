@@ -107,6 +107,7 @@ ProbeSpec *probe_spec_load(const Node *map, GError **error)
         return NULL;
     bool gives_value = kind->gives_value && kind->gives_value(spec->settings);
     spec->measures = kind->measures | (gives_value ? MEASURES_VALUE : 0);
+    spec->keys = node_to_json(map);
     return g_steal_pointer(&spec);
 }
 
@@ -120,6 +121,7 @@ void probe_spec_free(ProbeSpec *spec)
     params_clear(spec->kind->params, spec->settings);
     params_clear(probe_spec_params, spec);
     json_decref(spec->target);
+    json_decref(spec->keys);
     g_free(spec->settings);
     g_free(spec);
 }

@@ -8,17 +8,6 @@ typedef struct {
     bool asking;
 } Locator;
 
-static Whereabouts whereabouts_read(const json_t *reply, const GError *error)
-{
-    if (error)
-        return (Whereabouts){.processes = -1, .absent = error->message};
-    const json_t *netns = json_object_get(reply, "netns");
-    const char *path = json_string_value(json_object_get(netns, "path"));
-    return (Whereabouts){message_integer(reply, "processes"), path,
-                         (ino_t)message_integer(netns, "inode"),
-                         path ? NULL : message_text(netns, "absent")};
-}
-
 static void locator_on_reply(void *subject, const json_t *reply, const GError *error)
 {
     Locator *locator = subject;

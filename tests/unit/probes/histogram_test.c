@@ -28,16 +28,14 @@ static void assert_holds(const Histogram *histogram, Duration *values, size_t co
         assert_true(llabs(histogram_at_rank(histogram, i + 1) - values[i]) <= values[i] / 250);
 }
 
-static void test_merged_halves_give_every_rank(G_GNUC_UNUSED void **state)
+static void test_every_rank_is_near(G_GNUC_UNUSED void **state)
 {
     Duration values[COUNT];
     values_draw(values, 1);
-    g_autoptr(Histogram) even = histogram_new();
-    g_autoptr(Histogram) odd = histogram_new();
+    g_autoptr(Histogram) histogram = histogram_new();
     for (int i = 0; i < COUNT; i++)
-        histogram_add(i % 2 ? odd : even, values[i]);
-    histogram_merge(even, odd);
-    assert_holds(even, values, COUNT);
+        histogram_add(histogram, values[i]);
+    assert_holds(histogram, values, COUNT);
 }
 
 static void test_removal_leaves_no_trace(G_GNUC_UNUSED void **state)
@@ -67,7 +65,7 @@ static void test_extremes(G_GNUC_UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_merged_halves_give_every_rank),
+        cmocka_unit_test(test_every_rank_is_near),
         cmocka_unit_test(test_removal_leaves_no_trace),
         cmocka_unit_test(test_extremes),
     };
