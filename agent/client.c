@@ -1,6 +1,7 @@
 #include "agent/client.h"
 
 #include "agent/commands.h"
+#include "agent/execution.h"
 #include "agent/hold.h"
 #include "agent/locator.h"
 #include "agent/patrol.h"
@@ -123,13 +124,13 @@ static void serve_apply(AgentRun *run, Request *request, const json_t *message)
 
 static void serve_end(AgentRun *run, Request *request, const json_t *message)
 {
-    if (json_object_get(message, "fault")) {
+    if (!json_object_get(message, "fault")) {
+        agent_run_end_faults(run);
+    } else if (!execution_stop_numbered(run, message_integer(message, "fault"))) {
         Hold *hold = hold_require(run, request, message);
         if (!hold)
             return;
         hold_withdraw(hold);
-    } else {
-        agent_run_end_faults(run);
     }
     request_answer(request, NULL, NULL);
 }
@@ -165,9 +166,10 @@ static void serve_run_request(AgentRun *run, Request *request, const json_t *mes
         const char *type;
         void (*serve)(AgentRun *run, Request *request, const json_t *message);
     } requests[] = {
-        {"plan", serve_plan},     {"prepare", serve_prepare}, {"apply", serve_apply},
-        {"end", serve_end},       {"owe", serve_owe},         {"close", serve_close},
-        {"observe", vigil_begin}, {"locate", locator_serve},  {"probe", patrol_begin},
+        {"plan", serve_plan},         {"prepare", serve_prepare}, {"apply", serve_apply},
+        {"end", serve_end},           {"owe", serve_owe},         {"close", serve_close},
+        {"execute", execution_serve}, {"observe", vigil_begin},   {"locate", locator_serve},
+        {"probe", patrol_begin},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         if (!message_is(message, requests[i].type))

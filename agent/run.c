@@ -1,6 +1,7 @@
 #include "agent/run.h"
 
 #include "agent/admission.h"
+#include "agent/execution.h"
 #include "agent/hold.h"
 #include "agent/patrol.h"
 #include "agent/vigil.h"
@@ -38,6 +39,7 @@ static void run_clear(void *data)
     AgentRun *run = data;
     g_hash_table_unref(run->holds);
     g_clear_pointer(&run->locators, g_hash_table_unref);
+    g_clear_pointer(&run->executions, g_ptr_array_unref);
     g_ptr_array_unref(run->policies);
     event_free(run->tick);
     event_free(run->silence);
@@ -117,6 +119,7 @@ static void run_withdraw_faults(AgentRun *run)
 {
     while (run->placed.head)
         hold_withdraw(run->placed.head->data);
+    executions_stop(run, false);
 }
 
 void agent_run_abort(AgentRun *run, const char *reason, bool failed)
@@ -154,6 +157,7 @@ void agent_run_end_faults(AgentRun *run)
 void agent_run_close(AgentRun *run, Request *request)
 {
     agent_run_end_faults(run);
+    executions_stop(run, true);
     vigils_end(run);
     patrols_end(run);
     if (run->stage <= RUN_OPEN) {
@@ -172,6 +176,7 @@ void agent_run_check_silence(AgentRun *run)
     g_autofree char *reason = g_strdup_printf("the agent heard nothing from the controller for %s",
                                               duration_format(HEARTBEAT_TIMEOUT).text);
     agent_run_abort(run, reason, false);
+    executions_stop(run, true);
 }
 
 static void on_silence(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *run)

@@ -28,7 +28,8 @@ typedef struct {
     GQueue vigils;          /* Vigil, until the run closes */
     GQueue patrols;         /* Patrol, likewise */
     GHashTable *locators;   /* by a probe's number; NULL until there is one */
-    unsigned lingering;     /* holds that are withdrawn, and whose revert is not yet queued */
+    GPtrArray *executions;  /* of execution.c; NULL until there is one */
+    unsigned lingering;     /* withdrawn holds with no revert queued, and dying programs */
     json_t *left;           /* sentences: what its reverts could not undo */
     char *abort_reason;     /* once set, no fault starts */
     Instant opened, heard;
