@@ -5,6 +5,7 @@
     cluster.servers[0].kill()
 """
 
+import json
 import os
 import shutil
 import signal
@@ -90,7 +91,11 @@ class Cluster:
         return self.agents[host.name]
 
     def await_hosts(self) -> None:
-        eventually("every host to answer", lambda: self.command("list").wait() == 0, within=30)
+        eventually("every host to answer", lambda: "down" not in self.states().values(), within=30)
+
+    def states(self) -> dict[str, str]:
+        listing = json.loads(self.command("list", "--json").exits(0).stdout)
+        return {host["name"]: host["state"] for host in listing["hosts"]}
 
     def await_leader(self) -> None:
         """Three servers store nothing until they have elected one."""
