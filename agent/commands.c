@@ -1,7 +1,13 @@
 #include "agent/commands.h"
 
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+
 #include "agent/run.h"
 #include "common/protocol.h"
+
+#define LINK_LOCAL_NET 0xa9fe /* 169.254 */
 
 /* A request that waits for a worker, and its reply so far. */
 typedef struct {
@@ -38,6 +44,37 @@ static json_t *owed_list(const Site *site)
     return owed;
 }
 
+/* NULL for one that no other host could use to name this one. */
+static const void *address_of(const struct ifaddrs *entry)
+{
+    int family = entry->ifa_addr && entry->ifa_flags & IFF_UP ? entry->ifa_addr->sa_family : 0;
+    if (family == AF_INET) {
+        const struct in_addr *address = &((const struct sockaddr_in *)entry->ifa_addr)->sin_addr;
+        uint32_t number = ntohl(address->s_addr);
+        return number >> 24 == IN_LOOPBACKNET || number >> 16 == LINK_LOCAL_NET ? NULL : address;
+    }
+    if (family != AF_INET6)
+        return NULL;
+    const struct in6_addr *address = &((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(address) || IN6_IS_ADDR_LINKLOCAL(address) ? NULL : address;
+}
+
+static json_t *address_list(void)
+{
+    json_t *list = json_array();
+    struct ifaddrs *entries = NULL;
+    if (getifaddrs(&entries) < 0)
+        return list;
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
+        const void *address = address_of(entry);
+        char text[INET6_ADDRSTRLEN];
+        if (address && inet_ntop(entry->ifa_addr->sa_family, address, text, sizeof text))
+            json_array_append_new(list, json_string(text));
+    }
+    freeifaddrs(entries);
+    return list;
+}
+
 static void serve_status(Site *site, Request *request, const json_t *message G_GNUC_UNUSED)
 {
     json_t *runs = json_array();
@@ -45,8 +82,9 @@ static void serve_status(Site *site, Request *request, const json_t *message G_G
         if (!run->silent)
             json_array_append_new(runs, agent_run_describe(run));
     request_answer(request,
-                   json_pack("{sb so so sO}", "halted", ledger_is_halted(site->ledger), "runs",
-                             runs, "owed", owed_list(site), "left", site->left),
+                   json_pack("{sb so so sO ss so}", "halted", ledger_is_halted(site->ledger),
+                             "runs", runs, "owed", owed_list(site), "left", site->left, "squall",
+                             SQUALL_VERSION, "addresses", address_list()),
                    NULL);
 }
 

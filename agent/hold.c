@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "agent/admission.h"
 #include "common/protocol.h"
 #include "common/text.h"
 
@@ -137,8 +138,10 @@ void hold_withdraw(Hold *hold)
     hold->stage = HOLD_WITHDRAWN;
     if (stage == HOLD_WAITING)
         hold_refuse(hold, g_steal_pointer(&hold->preparing));
-    if (stage == HOLD_ACTIVE)
+    if (stage == HOLD_ACTIVE) {
         hold_send(hold, "stopped", NULL);
+        ledger_note_end(run->site->ledger);
+    }
     g_queue_remove(&run->placed, hold);
     run->site->lingering++;
     run->lingering++;
@@ -200,7 +203,9 @@ void hold_apply(Hold *hold, Request *request)
     }
     g_autoptr(GError) error = NULL;
     hold->applied = clock_now();
-    if (!fault_apply(hold->fault, &error)) {
+    Duration harm = fault_spec_harm(fault_spec(hold->fault));
+    if (!policies_admit_time(hold->run->policies, time(NULL), harm, &error) ||
+        !fault_apply(hold->fault, &error)) {
         request_answer(request, NULL, error);
         hold_withdraw(hold);
         return;
@@ -209,6 +214,7 @@ void hold_apply(Hold *hold, Request *request)
     if (!fault_gathers(hold->fault))
         hold_confirm(hold);
     hold->stage = HOLD_ACTIVE;
+    ledger_note_start(hold->run->site->ledger, fault_spec(hold->fault)->duration);
     log_line(hold->run->site->log, "run %s applied %s", hold->run->id,
              fault_spec(hold->fault)->kind->name);
     timer_set(hold->following, hold->applied + FAULT_FOLLOW_INTERVAL);
@@ -252,6 +258,10 @@ void hold_prepare(Hold *hold, Request *request)
         request_fail(request, ERROR_INVALID, "a fault can be prepared only once");
         return;
     }
+    if (run->dry_run) {
+        request_fail(request, ERROR_INVALID, "a dry run prepares no fault");
+        return;
+    }
     /* Even one that is refused goes this way, so that `reverted` follows. */
     hold->stage = HOLD_WAITING;
     hold->preparing = request;
@@ -290,7 +300,7 @@ void hold_plan(AgentRun *run, Request *request, json_int_t number, const json_t 
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Node) step = node_from_json(spec);
-    FaultSpec *loaded = fault_spec_load(step, NULL, &error);
+    FaultSpec *loaded = agent_run_admit(run, &error) ? fault_spec_load(step, NULL, &error) : NULL;
     if (!loaded) {
         request_answer(request, NULL, error);
         return;

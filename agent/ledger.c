@@ -2,18 +2,26 @@
 
 #include <sys/stat.h>
 
+#include "common/boot.h"
 #include "common/protocol.h"
 
 #define LEDGER_VERSION 1
 #define SUFFIX ".json"
 #define LONGEST_ID 64
+#define LONG_AGO_SECONDS INT64_C(1000000000)
 
 struct Ledger {
     Worker *disk;
-    char *halt_path, *debts_path;
+    char *halt_path, *debts_path, *rest_path;
     bool halt_stored;
     uint64_t halts, halts_lifted; /* counted, so that a slow resume cannot lift a later halt */
     json_t *debts;
+
+    char *boot;
+    unsigned faults;     /* that are active */
+    bool struck;         /* there has been one */
+    Duration last_end;   /* as a boot_age; while some are active, the latest that it can be */
+    bool storing, stale; /* it is on its way to the disk; and has changed since */
 };
 
 typedef struct Change Change;
@@ -61,13 +69,37 @@ static void debt_read(Ledger *ledger, const char *file)
     debt_add(ledger, run, content);
 }
 
+/* The wall clock may have been set since, so it is asked only about an earlier boot, or a file that
+ * cannot be read. An end that is still ahead is that of an agent that died, and its faults with it.
+ */
+static void rest_read(Ledger *ledger)
+{
+    struct stat status;
+    if (stat(ledger->rest_path, &status) < 0)
+        return;
+    g_autoptr(json_t) content = json_load_file(ledger->rest_path, 0, NULL);
+    const char *boot = message_text(content, "boot");
+    Duration now = boot_age();
+    ledger->struck = true;
+    if (g_strcmp0(boot, ledger->boot) == 0) {
+        ledger->last_end = CLAMP(message_integer(content, "boot_age_ns"), 0, now);
+        return;
+    }
+    int64_t ended = MAX(0, message_integer(content, "time") ?: status.st_mtime);
+    Duration rest = CLAMP(time(NULL) - ended, 0, LONG_AGO_SECONDS) * SECOND;
+    ledger->last_end = now - (*boot ? MAX(rest, now) : rest);
+}
+
 Ledger *ledger_open(const char *directory, Worker *disk)
 {
     Ledger *ledger = g_new0(Ledger, 1);
     ledger->disk = disk;
     ledger->halt_path = g_build_filename(directory, "halt" SUFFIX, NULL);
     ledger->debts_path = g_build_filename(directory, "owed", NULL);
+    ledger->rest_path = g_build_filename(directory, "cooldown" SUFFIX, NULL);
     ledger->debts = json_object();
+    ledger->boot = boot_id_read(NULL);
+    rest_read(ledger);
 
     /* Whatever the file holds, and even if it cannot be reached, it is a halt. */
     struct stat status;
@@ -87,6 +119,8 @@ void ledger_free(Ledger *ledger)
         return;
     g_free(ledger->halt_path);
     g_free(ledger->debts_path);
+    g_free(ledger->rest_path);
+    g_free(ledger->boot);
     json_decref(ledger->debts);
     g_free(ledger);
 }
@@ -127,7 +161,7 @@ static void change_store(void *context, GError **error)
 static void change_finish(void *context, const GError *error)
 {
     g_autofree Change *change = context;
-    if (!error)
+    if (!error && change->on_stored)
         change->on_stored(change);
     change->done(change->context, error);
     g_free(change->path);
@@ -138,8 +172,9 @@ static void change_finish(void *context, const GError *error)
 static void change_submit(Ledger *ledger, Change change, WorkDone done, void *context)
 {
     change.ledger = ledger;
-    change.path = change.run ? g_strconcat(ledger->debts_path, "/", change.run, SUFFIX, NULL)
-                             : g_strdup(ledger->halt_path);
+    if (!change.path)
+        change.path = change.run ? g_strconcat(ledger->debts_path, "/", change.run, SUFFIX, NULL)
+                                 : g_strdup(ledger->halt_path);
     change.halts = ledger->halts;
     change.done = done;
     change.context = context;
@@ -190,4 +225,57 @@ void ledger_settle(Ledger *ledger, const char *run, WorkDone done, void *context
 {
     change_submit(ledger, (Change){.run = g_strdup(run), .on_stored = on_debt_stored}, done,
                   context);
+}
+
+static void rest_store(Ledger *ledger);
+
+/* A full disk must not fail a run. The time then holds for as long as this agent lives. */
+static void on_rest_stored(void *context, const GError *error G_GNUC_UNUSED)
+{
+    Ledger *ledger = context;
+    ledger->storing = false;
+    if (ledger->stale)
+        rest_store(ledger);
+}
+
+/* One write at a time, however many faults come and go. */
+static void rest_store(Ledger *ledger)
+{
+    ledger->stale = ledger->storing;
+    if (ledger->storing)
+        return;
+    ledger->storing = true;
+    json_int_t ended = time(NULL) + (ledger->last_end - boot_age()) / SECOND;
+    Change change = {
+        .path = g_strdup(ledger->rest_path),
+        .content = json_pack("{ss? sI sI}", "boot", ledger->boot, "boot_age_ns",
+                             (json_int_t)ledger->last_end, "time", ended),
+    };
+    change_submit(ledger, change, on_rest_stored, ledger);
+}
+
+void ledger_note_start(Ledger *ledger, Duration length)
+{
+    Duration end = boot_age() + length;
+    ledger->struck = true;
+    ledger->faults++;
+    if (end <= ledger->last_end)
+        return;
+    ledger->last_end = end;
+    rest_store(ledger);
+}
+
+void ledger_note_end(Ledger *ledger)
+{
+    if (--ledger->faults > 0)
+        return;
+    ledger->last_end = boot_age();
+    rest_store(ledger);
+}
+
+Duration ledger_rest(const Ledger *ledger)
+{
+    if (!ledger->struck)
+        return NEVER;
+    return ledger->faults > 0 ? 0 : boot_age() - ledger->last_end;
 }
