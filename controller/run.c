@@ -299,11 +299,8 @@ static bool run_open_probes(Run *run, bool dry_run, GError **error)
 
 static bool run_open_fleet(Run *run, const Reach *reach, GError **error)
 {
-    if (!run->experiment->spreads && reach->inventory)
-        return raise_error(error, ERROR_INVALID,
-                           "the experiment has no 'hosts', so it would strike this host and none "
-                           "of %s; add 'hosts', or leave out --inventory",
-                           reach->inventory);
+    if (!experiment_fits_reach(run->experiment, reach, error))
+        return false;
     if (!run->experiment->spreads) {
         run->fleet = fleet_open_here(run->loop, reach->policy);
         return true;
