@@ -98,7 +98,7 @@ static void status_draw_wide(G_GNUC_UNUSED const Invocation *invocation, const j
                              Page *page)
 {
     g_autofree char *none =
-        g_strdup_printf("No run is active on %s.", answered_format(digest).text);
+        g_strdup_printf("%s answered, and no run is active there.", answered_format(digest).text);
     runs_draw(json_object_get(digest, "runs"), none, page);
     if (json_is_true(json_object_get(digest, "halted")))
         page_heading(page, TONE_WARN,

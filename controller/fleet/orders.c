@@ -207,6 +207,11 @@ json_t *fleet_halt(const Reach *reach)
     g_autoptr(GError) flaw = NULL, failure = NULL;
     g_auto(Round) round = {.loop = loop_new()};
     round.fleet = fleet_salvage(round.loop, reach, &flaw, &round.unreached);
+    /* A mistyped name has a record of its own, which would hold no run back. */
+    if (flaw && reach->inventory && !g_file_test(reach->inventory, G_FILE_TEST_EXISTS)) {
+        g_clear_pointer(&round.fleet, fleet_free);
+        round.unreached = g_steal_pointer(&flaw);
+    }
     if (!local && (flaw || !round.fleet))
         local = g_thread_new("squall", halt_here, (void *)reach);
     round.survey = round.fleet ? survey_new(round.loop, round.fleet, false) : NULL;

@@ -76,6 +76,7 @@ def test_commands_over_an_inventory(box):
     shops.assert_clear()
     assert halt["stopped"] == [run.verdict("aborted")["id"]] and halt["latched"]
     assert halt["answered"] == 3 and halt["here"] and "inventory.yaml" in halt["problems"][0]
+    assert not box.squall("halt", "--inventory", "typo.yaml", "--json").verdict("error")["latched"]
 
 
 def test_a_fleets_halt_outlasts_restarts_and_covers_a_silent_host(box):
