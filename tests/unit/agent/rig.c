@@ -164,7 +164,7 @@ bool rig_has_children(void)
 void rig_write(const Rig *rig, const char *name, const char *text)
 {
     g_autofree char *path = g_build_filename(rig->directory, name, NULL);
-    assert_true(text ? g_file_set_contents_full(path, text, -1, 0, 0600, NULL) : remove(path) == 0);
+    assert_true(text ? g_file_set_contents(path, text, -1, NULL) : remove(path) == 0);
 }
 
 bool rig_has(const Rig *rig, const char *name)

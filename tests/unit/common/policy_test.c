@@ -77,6 +77,64 @@ TEST(finds_a_misspelt_fault)
     assert_error(&error, ERROR_INVALID, "1:17: 'net.dealy' matches no fault; did you mean");
 }
 
+TEST(only_the_policy_file_lifts_the_need_for_an_abort_rule)
+{
+    GError *error = NULL;
+    g_autoptr(GPtrArray) lax = policies_of("require_abort: false");
+    assert_true(policies_admit_venture(lax, &(Venture){0}, NULL));
+    assert_true(policies_admit_venture(lax, &(Venture){.remote = true, .guarded = true}, NULL));
+    assert_false(policies_admit_venture(lax, &(Venture){.remote = true}, &error));
+    assert_error(&error, ERROR_REFUSED, "needs an abort rule");
+    g_ptr_array_remove_index(lax, 0);
+    assert_true(policies_admit_venture(lax, &(Venture){.remote = true}, NULL));
+
+    g_autoptr(GPtrArray) strict = policies_of("require_abort: yes");
+    assert_false(policies_admit_venture(strict, &(Venture){0}, &error));
+    assert_error(&error, ERROR_REFUSED, "require_abort is true in limits");
+}
+
+TEST(a_command_must_be_listed_word_for_word)
+{
+    static const struct {
+        const char *line;
+        bool allowed;
+    } lines[] = {{"ctl restart web", true}, {"ctl restart", false}, {"ctl restart web db", false},
+                 {"ctl show", true},        {"ctl show a b", true}, {"ctl", false},
+                 {"./ctl show", false}};
+    g_autoptr(GPtrArray) policies =
+        policies_of("commands: [[ctl, restart, web], [ctl, show, ...]]");
+    for (size_t i = 0; i < G_N_ELEMENTS(lines); i++) {
+        g_auto(GStrv) argv = g_strsplit(lines[i].line, " ", -1);
+        assert_int_equal(policy_admit_command(policies->pdata[1], argv, NULL), lines[i].allowed);
+        assert_false(policy_admit_command(policies_file(policies), argv, NULL));
+    }
+}
+
+TEST(the_keys_of_a_fleet_are_checked_and_shown)
+{
+    static const Case cases[] = {
+        {"commands: [reboot, --dry-run]", "a list of words"},
+        {"commands: [[...]]", "follow a program"},
+        {"commands: [[a, ..., b]]", "must be last"},
+        {"max_hosts: 0", "zero"},
+        {"max_share: 0%", "zero"},
+        {"min_healthy: 120%", "100%"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        GError *error = NULL;
+        g_autoptr(Node) node = parsed(cases[i].input);
+        assert_null(policy_from_node(node, "limits", &error));
+        assert_error(&error, ERROR_INVALID, cases[i].expected);
+    }
+    g_autoptr(GPtrArray) policies =
+        policies_of("{max_hosts: 2, max_share: 25%, min_healthy: 3, group_by: zone, cooldown: 1m, "
+                    "blackout: [Sat UTC, Sun UTC], require_abort: true, commands: [[ls]]}");
+    assert_json(policies_describe(policies),
+                "{'max_duration':'15m','max_processes':'10','max_hosts':'2','cooldown':'1m',"
+                "'require_abort':'true','max_share':'25% per zone','min_healthy':'3 per zone',"
+                "'blackout':'Sat UTC, Sun UTC','group_by':'zone'}");
+}
+
 TEST(paths_hold_in_another_directory)
 {
     assert_int_equal(chdir("/usr"), 0);
@@ -93,6 +151,9 @@ int main(void)
         cmocka_unit_test(the_highest_floor_holds),
         cmocka_unit_test(protects_what_a_target_names),
         cmocka_unit_test(finds_a_misspelt_fault),
+        cmocka_unit_test(only_the_policy_file_lifts_the_need_for_an_abort_rule),
+        cmocka_unit_test(a_command_must_be_listed_word_for_word),
+        cmocka_unit_test(the_keys_of_a_fleet_are_checked_and_shown),
         cmocka_unit_test(paths_hold_in_another_directory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
