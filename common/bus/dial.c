@@ -92,12 +92,28 @@ static void sockets_seal(void)
     }
 }
 
-/* Under TLS 1.3 a server rejects a certificate after the handshake, with an alert that libnats
- * reports as a failed read. */
-static bool is_refusal(natsStatus status, const char *reason)
+/* libnats has few statuses for this, so its words tell the causes apart. */
+static void failure_describe(natsStatus status, const char *url, GError **error)
 {
-    return status == NATS_CONNECTION_AUTH_FAILED || strstr(reason, "cert") ||
-           strstr(reason, "alert") || strstr(reason, "key");
+    g_autofree char *words = dial_explain(status);
+    const char *reason = words;
+    bool refused = status == NATS_CONNECTION_AUTH_FAILED || strstr(words, "cert") ||
+                   strstr(words, "alert") || strstr(words, "key");
+    if (strstr(words, "Expected 'PONG', got ''") || strstr(words, "SSL_read") ||
+        strstr(words, "SSL_write")) {
+        /* Under TLS 1.3 a server rejects a certificate after the handshake. libnats loses why. */
+        refused = true;
+        reason = "it hung up on seeing the certificate";
+    } else if (status == NATS_NO_SERVER) {
+        reason = "nothing answers there";
+    } else if (g_str_has_suffix(words, "(null)")) {
+        reason = "the TLS handshake was not finished";
+    }
+    if (refused)
+        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "the credentials are not good for %s: %s",
+                    url, reason);
+    else
+        g_set_error(error, SQUALL_ERROR, ERROR_FAILED, "cannot reach %s: %s", url, reason);
 }
 
 natsConnection *dial_server(const Membership *membership, const char *url,
@@ -120,12 +136,6 @@ natsConnection *dial_server(const Membership *membership, const char *url,
         sockets_seal();
         return connection;
     }
-    g_autofree char *reason = dial_explain(status);
-    if (is_refusal(status, reason))
-        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "the credentials are not good for %s: %s",
-                    url, reason);
-    else
-        g_set_error(error, SQUALL_ERROR, ERROR_FAILED, "cannot reach %s: %s", url,
-                    status == NATS_NO_SERVER ? "nothing answers there" : reason);
+    failure_describe(status, url, error);
     return NULL;
 }
