@@ -15,9 +15,9 @@ struct Channel {
     Event *readable, *writable;
     GString *line; /* the start of a message that has not ended yet */
     struct evbuffer *backlog;
-    const char *failure; /* found while sending, and reported from the loop */
-    bool closed;         /* no handler may be called again */
-    bool in_preamble;
+    const char *failure;         /* found while sending, and reported from the loop */
+    bool closed;                 /* no handler may be called again */
+    ChannelPreamble on_preamble; /* until the first reply */
 };
 
 static void channel_stop(Channel *channel)
@@ -60,14 +60,17 @@ static void deliver_line(Channel *channel)
 {
     GString *line = channel->line;
     /* A preamble need not end its last line. */
-    const char *start = channel->in_preamble ? memmem(line->str, line->len, "{\"", 2) : NULL;
+    const char *start = channel->on_preamble ? memmem(line->str, line->len, "{\"", 2) : NULL;
     size_t skipped = start ? start - line->str : 0;
     g_autoptr(json_t) message =
         json_loadb(line->str + skipped, line->len - skipped, JSON_REJECT_DUPLICATES, NULL);
+    if (message_is(message, "reply"))
+        channel->on_preamble = NULL;
+    if (channel->on_preamble)
+        channel->on_preamble(channel->context, line->str, line->len);
     g_string_truncate(line, 0);
-    if (channel->in_preamble && !message_is(message, "reply"))
+    if (channel->on_preamble)
         return;
-    channel->in_preamble = false;
     if (json_is_string(json_object_get(message, "type")))
         channel->handlers.on_message(channel->context, message);
     else
@@ -137,9 +140,9 @@ Channel *channel_new(Loop *loop, int fd, const ChannelHandlers *handlers, void *
     return channel;
 }
 
-void channel_skip_preamble(Channel *channel)
+void channel_divert_preamble(Channel *channel, ChannelPreamble on_line)
 {
-    channel->in_preamble = true;
+    channel->on_preamble = on_line;
 }
 
 void channel_send(Channel *channel, json_t *message)

@@ -15,11 +15,14 @@ typedef struct {
     void (*on_closed)(void *context, const char *reason);
 } ChannelHandlers;
 
+/* May not free the channel. */
+typedef void (*ChannelPreamble)(void *context, const char *line, size_t length);
+
 /* Takes ownership of `fd`. */
 Channel *channel_new(Loop *loop, int fd, const ChannelHandlers *handlers, void *context);
 
-/* Passes over all that comes before the first reply, such as a login's banner. */
-void channel_skip_preamble(Channel *channel);
+/* Gives `on_line` all that comes before the first reply, such as a login's banner. */
+void channel_divert_preamble(Channel *channel, ChannelPreamble on_line);
 
 /* Takes ownership of `message`, and writes it now if the stream has room. Never blocks or calls a
  * handler. A peer that stops reading is dropped once a bounded backlog is full. */

@@ -27,18 +27,34 @@ struct Courier {
     void *context;
 };
 
+static void tail_add(GString *tail, const char *text, size_t length)
+{
+    size_t kept = MIN(length, TAIL_BYTES);
+    g_string_append_len(tail, text + length - kept, (gssize)kept);
+    if (tail->len > TAIL_BYTES)
+        g_string_erase(tail, 0, (gssize)tail->len - TAIL_BYTES);
+}
+
 static void courier_listen(Courier *courier)
 {
     char chunk[PIPE_BYTES];
     ssize_t length = read(courier->complaints, chunk, sizeof chunk);
     if (length == 0)
         event_del(courier->complained);
-    if (length <= 0)
-        return;
-    ssize_t kept = MIN(length, TAIL_BYTES);
-    g_string_append_len(courier->tail, chunk + length - kept, kept);
-    if (courier->tail->len > TAIL_BYTES)
-        g_string_erase(courier->tail, 0, (gssize)courier->tail->len - TAIL_BYTES);
+    if (length > 0)
+        tail_add(courier->tail, chunk, length);
+}
+
+void courier_overhear(Courier *courier, const char *line, size_t length)
+{
+    tail_add(courier->tail, line, length);
+    tail_add(courier->tail, "\n", 1);
+}
+
+void courier_forget(Courier *courier)
+{
+    courier_listen(courier);
+    g_string_truncate(courier->tail, 0);
 }
 
 static void courier_on_complaint(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED,

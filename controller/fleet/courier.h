@@ -26,6 +26,12 @@ void courier_await(Courier *courier, Instant deadline);
 /* With the rest of its process group. */
 void courier_kill(const Courier *courier);
 
+/* Counts a line of its output among what it wrote to stderr. */
+void courier_overhear(Courier *courier, const char *line, size_t length);
+
+/* Forgets what it has written so far, which explains no later failure. */
+void courier_forget(Courier *courier);
+
 /* How it ended, or else `reason`, and then the last that it wrote to stderr. */
 char *courier_explain(Courier *courier, const char *reason);
 

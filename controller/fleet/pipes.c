@@ -101,11 +101,19 @@ static void pipe_on_exit(void *context)
         pipe_fail(pipe, pipe->reason);
 }
 
+/* A shell that refuses a login says so on its output. */
+static void pipe_on_preamble(void *context, const char *line, size_t length)
+{
+    courier_overhear(((Pipe *)context)->courier, line, length);
+}
+
 static void pipe_on_message(void *context, const json_t *message)
 {
     Pipe *pipe = context;
-    if (pipe->stage == PIPE_GREETING)
+    if (pipe->stage == PIPE_GREETING) {
         pipe_enter(pipe, PIPE_OPEN, NEVER);
+        courier_forget(pipe->courier);
+    }
     pipe->handlers.on_message(pipe->context, message);
 }
 
@@ -132,7 +140,7 @@ static void pipe_start(Pipe *pipe)
     }
     pipe_enter(pipe, PIPE_GREETING, clock_now() + pipe->pipes->patience);
     pipe->channel = channel_new(loop, stream, &handlers, pipe);
-    channel_skip_preamble(pipe->channel);
+    channel_divert_preamble(pipe->channel, pipe_on_preamble);
     for (size_t i = 0; i < json_array_size(queued); i++)
         channel_send(pipe->channel, json_incref(json_array_get(queued, i)));
 }
