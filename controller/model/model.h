@@ -104,7 +104,7 @@ bool step_place(Step *step, const Node *node, const Setting *setting, Experiment
 const GArray *step_waves(const Step *step);
 
 /* Makes the step that one of its waves, counted from 0. */
-void step_become_wave(Step *step, unsigned index);
+void step_become_wave(Step *step, const GArray *waves, unsigned index);
 
 /* peers.c */
 

@@ -73,9 +73,8 @@ bool step_place(Step *step, const Node *node, const Setting *setting, Experiment
     return !hosts || selector_check_single(hosts, error);
 }
 
-void step_become_wave(Step *step, unsigned index)
+void step_become_wave(Step *step, const GArray *waves, unsigned index)
 {
-    const GArray *waves = step_waves(step);
     for (unsigned i = 0; i <= index; i++) {
         const Quota *wave = &g_array_index(waves, Quota, i);
         step->reach.count = MAX(step->reach.count, wave->count);

@@ -284,7 +284,7 @@ static bool list_extend(GPtrArray *steps, const Node *node, Experiment *experime
         const GArray *waves = step_waves(step);
         if (waves) {
             count = waves->len;
-            step_become_wave(step, index);
+            step_become_wave(step, waves, index);
         }
     }
     return true;

@@ -23,7 +23,7 @@ static void mistakes_are_located_and_explained(void **state G_GNUC_UNUSED)
         {"name: a", ":1:1:", "steps"},
         {"name: a\nsteps: []", ":2:8:", "empty"},
         {"name: a\n" STEP "stedy: x", ":3:1:", "'steady'"},
-        {"name: a\n" STEP "hosts: {count: 1}", ":3:1:", "unknown"},
+        {"name: a\n" STEP "host: {count: 1}", ":3:1:", "'hosts'"},
         {"name: a\nsteps: {name: b, fualt: x}", ":2:18:", "'fault'"},
         {"name: a\nsteps: [5s]", ":2:9:", "needs one of"},
         {"name: a\nsteps: {wait: 1s, run: x}", ":2:19:", "both"},
