@@ -5,8 +5,6 @@
 #include "controller/fleet/pipes.h"
 #include "controller/fleet/salvage.h"
 
-#define DEFAULT_FLEET "/etc/squall/fleet"
-
 /* An agent of a standing fleet is connected already. A command has yet to log in. */
 #define BROKER_PATIENCE (3 * SECOND)
 #define COMMAND_PATIENCE (15 * SECOND)
@@ -27,8 +25,9 @@ static const char *reach_folder(const Reach *reach)
     const char *named = reach->fleet ? reach->fleet : path_from_environment("SQUALL_FLEET");
     if (named)
         return named;
-    return g_file_test(DEFAULT_FLEET "/" FLEET_CONTROLLER_FILE, G_FILE_TEST_EXISTS) ? DEFAULT_FLEET
-                                                                                    : NULL;
+    return g_file_test(FLEET_DEFAULT_FOLDER "/" FLEET_CONTROLLER_FILE, G_FILE_TEST_EXISTS)
+               ? FLEET_DEFAULT_FOLDER
+               : NULL;
 }
 
 bool reach_is_wide(const Reach *reach)
