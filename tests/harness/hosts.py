@@ -109,8 +109,9 @@ class Hosts:
         return self.by_name[name]
 
     def entry(self, host: Host) -> dict[str, Any]:
-        way = {"ssh": f"chief@{host.address}"} if self.sshd else {"command": host.prefix}
-        return {**way, "labels": host.labels}
+        if self.sshd:
+            return {"ssh": f"chief@{host.address}", "labels": host.labels}
+        return {"command": host.prefix, "labels": host.labels}
 
     def inventory(self, **entries: dict[str, Any]) -> Path:
         """`entries` are further hosts, or take the place of those of the same name."""
