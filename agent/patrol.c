@@ -92,7 +92,7 @@ static bool patrol_admit(const AgentRun *run, const json_t *message, GError **er
     if (!spec)
         return false;
     char *const *argv = probe_command_line(spec);
-    return !argv || raise_error(error, ERROR_REFUSED, "an agent runs no command");
+    return !argv || policy_admit_command(policies_file(run->policies), argv, error);
 }
 
 static bool patrol_start(AgentRun *run, Request *request, const json_t *message, GError **error)

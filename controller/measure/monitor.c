@@ -3,19 +3,6 @@
 #include <math.h>
 
 #include "controller/measure/span.h"
-#include "controller/measure/watch.h"
-#include "controller/observer.h"
-
-/* One probe, and all that listens to it. */
-typedef struct {
-    const NamedProbe *probe;
-    Series *series;
-    GPtrArray *watches; /* Watch, borrowed */
-    GPtrArray *spans;   /* Span, borrowed */
-    Condition shown;    /* a percentile, so that `recent` keeps a histogram */
-    Window *recent;
-    ProbeFigures totals;
-} Feed;
 
 struct Trial {
     GPtrArray *spans;
@@ -25,7 +12,7 @@ struct Trial {
 struct Monitor {
     const Experiment *experiment;
     Instant first;
-    GPtrArray *feeds;
+    GPtrArray *confluences;
     GPtrArray *tracks;
     GPtrArray *watches;
     GPtrArray *trials;
@@ -35,52 +22,32 @@ struct Monitor {
     Recovery *recovery;
 };
 
-static Feed *feed_new(const NamedProbe *probe, Instant first)
+Confluence *monitor_probe_confluence(const Monitor *monitor, unsigned probe)
 {
-    Feed *feed = g_new(Feed, 1);
-    *feed = (Feed){
-        .probe = probe,
-        .series = series_new(probe, first),
-        .watches = g_ptr_array_new(),
-        .spans = g_ptr_array_new(),
-        .shown = {.probe = probe, .metric = METRIC_PERCENTILE, .quantile = 1},
-        .totals = {.name = probe->name, .value = NAN},
-    };
-    feed->recent = window_new(&feed->shown, NAN, true);
-    return feed;
+    return monitor->confluences->pdata[probe];
 }
 
-static void feed_free(void *data)
+static Confluence *monitor_confluence(const Monitor *monitor, const Condition *condition)
 {
-    Feed *feed = data;
-    series_free(feed->series);
-    g_ptr_array_unref(feed->watches);
-    g_ptr_array_unref(feed->spans);
-    window_free(feed->recent);
-    g_free(feed);
+    return monitor->confluences->pdata[condition->probe->index];
 }
 
-static Feed *monitor_feed(const Monitor *monitor, const Condition *condition)
-{
-    return monitor->feeds->pdata[condition->probe->index];
-}
-
-/* NAN for a relative condition, until the baseline is known. */
+/* NAN with a control, and for a relative condition until the baseline is known. */
 static double monitor_limit(const Monitor *monitor, const Condition *condition)
 {
     const double *limit = g_hash_table_lookup(monitor->limits, condition);
-    return !condition->relative ? condition->value : limit ? *limit : NAN;
+    return !condition->relative && !condition->control ? condition->value : limit ? *limit : NAN;
 }
 
 static void monitor_watch(Monitor *monitor, bool relative)
 {
     PTR_ARRAY_FOREACH (const Condition, rule, monitor->experiment->abort) {
-        if (rule->relative != relative || isnan(monitor_limit(monitor, rule)))
+        if (rule->relative != relative || (relative && isnan(monitor_limit(monitor, rule))))
             continue;
-        Feed *feed = monitor_feed(monitor, rule);
-        Watch *watch = watch_new(rule, monitor_limit(monitor, rule), feed->series);
+        Confluence *confluence = monitor_confluence(monitor, rule);
+        Watch *watch = watch_new(rule, monitor_limit(monitor, rule), confluence->sides);
         g_ptr_array_add(monitor->watches, watch);
-        g_ptr_array_add(feed->watches, watch);
+        g_ptr_array_add(confluence->watches, watch);
     }
 }
 
@@ -101,7 +68,7 @@ Trial *monitor_open_trial(Monitor *monitor, const GPtrArray *conditions, Instant
     PTR_ARRAY_FOREACH (const Condition, condition, conditions) {
         Span *span = span_new(condition, monitor_limit(monitor, condition), from, until, false);
         g_ptr_array_add(trial->spans, span);
-        g_ptr_array_add(monitor_feed(monitor, condition)->spans, span);
+        g_ptr_array_add(monitor_confluence(monitor, condition)->spans, span);
     }
     g_ptr_array_add(monitor->trials, trial);
     return trial;
@@ -114,8 +81,15 @@ void monitor_seek_onsets(Monitor *monitor, Trial *trial)
         if (!seeker)
             continue;
         g_hash_table_insert(trial->seekers, span, seeker);
-        g_ptr_array_add(monitor_feed(monitor, span->condition)->spans, seeker);
+        g_ptr_array_add(monitor_confluence(monitor, span->condition)->spans, seeker);
     }
+}
+
+void trial_set_sides(Trial *trial, const Condition *condition, const GByteArray *sides)
+{
+    PTR_ARRAY_FOREACH (Span, span, trial->spans)
+        if (span->condition == condition)
+            span->contrast = contrast_new(condition, sides, span->length > 0);
 }
 
 void trial_set_end(Trial *trial, Instant until)
@@ -131,7 +105,7 @@ void trial_set_end(Trial *trial, Instant until)
 bool monitor_trial_is_complete(const Monitor *monitor, const Trial *trial)
 {
     PTR_ARRAY_FOREACH (const Span, span, trial->spans)
-        if (series_frontier(monitor_feed(monitor, span->condition)->series) <
+        if (confluence_frontier(monitor_confluence(monitor, span->condition)) <
             span->until - EDGE_SLACK)
             return false;
     return true;
@@ -140,7 +114,7 @@ bool monitor_trial_is_complete(const Monitor *monitor, const Trial *trial)
 static void monitor_drop_trial(Monitor *monitor, Trial *trial)
 {
     PTR_ARRAY_FOREACH (Span, span, trial->spans) {
-        GPtrArray *listening = monitor_feed(monitor, span->condition)->spans;
+        GPtrArray *listening = monitor_confluence(monitor, span->condition)->spans;
         g_ptr_array_remove_fast(listening, span);
         g_ptr_array_remove_fast(listening, g_hash_table_lookup(trial->seekers, span));
     }
@@ -150,8 +124,7 @@ static void monitor_drop_trial(Monitor *monitor, Trial *trial)
 void monitor_close_trial(Monitor *monitor, Trial *trial, GArray *checks)
 {
     PTR_ARRAY_FOREACH (const Span, span, trial->spans) {
-        Reading reading = span_judge(span);
-        CheckResult check = window_report(span->window, &reading);
+        CheckResult check = span_report(span);
         const Span *seeker = g_hash_table_lookup(trial->seekers, span);
         check.onset = seeker ? seeker->onset : 0;
         g_array_append_val(checks, check);
@@ -169,22 +142,25 @@ static Trial *monitor_open_baseline(Monitor *monitor, const GPtrArray *condition
                               monitor->first + monitor->experiment->baseline);
 }
 
-Monitor *monitor_new(const Experiment *experiment, Instant first)
+Monitor *monitor_new(const Experiment *experiment, const GPtrArray *sides, Instant first)
 {
     Monitor *monitor = g_new(Monitor, 1);
     *monitor = (Monitor){
         .experiment = experiment,
         .first = first,
-        .feeds = g_ptr_array_new_with_free_func(feed_free),
+        .confluences = g_ptr_array_new_with_free_func((GDestroyNotify)confluence_free),
         .tracks = g_ptr_array_new_with_free_func((GDestroyNotify)track_free),
         .watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_free),
         .trials = g_ptr_array_new_with_free_func(trial_free),
         .limits = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     PTR_ARRAY_FOREACH (const NamedProbe, probe, experiment->probes) {
-        g_ptr_array_add(monitor->feeds, feed_new(probe, first));
-        if (experiment->pattern_count > 0)
-            g_ptr_array_add(monitor->tracks, track_new(probe));
+        Track *track = experiment->pattern_count > 0 ? track_new(probe) : NULL;
+        if (track)
+            g_ptr_array_add(monitor->tracks, track);
+        g_ptr_array_add(
+            monitor->confluences,
+            confluence_new(probe, sides ? sides->pdata[probe->index] : NULL, track, first));
     }
     monitor_watch(monitor, false);
     monitor->baseline = monitor_open_baseline(monitor, experiment->steady, false);
@@ -199,7 +175,7 @@ void monitor_free(Monitor *monitor)
     g_clear_pointer(&monitor->recovery, recovery_free);
     g_ptr_array_unref(monitor->trials);
     g_ptr_array_unref(monitor->watches);
-    g_ptr_array_unref(monitor->feeds);
+    g_ptr_array_unref(monitor->confluences);
     g_ptr_array_unref(monitor->tracks);
     g_hash_table_unref(monitor->limits);
     g_free(monitor);
@@ -236,57 +212,24 @@ bool monitor_report_baseline(Monitor *monitor, GArray *checks)
     return true;
 }
 
-static bool feed_judge(Feed *feed, Instant now)
-{
-    bool tripped = false;
-    PTR_ARRAY_FOREACH (Watch, watch, feed->watches)
-        tripped |= watch_judge(watch, now);
-    return tripped;
-}
-
-static void feed_add(Feed *feed, uint64_t serial, const Observation *observation, Instant now)
-{
-    PTR_ARRAY_FOREACH (Watch, watch, feed->watches)
-        watch_add(watch, serial, observation, now);
-    window_add(feed->recent, observation, now);
-    feed->totals.count +=
-        observation->outcome == SAMPLE_OK || observation->outcome == SAMPLE_FAILED;
-    feed->totals.failures += observation->outcome == SAMPLE_FAILED;
-    feed->totals.value = observation->outcome == SAMPLE_MISSING ? NAN : observation->value;
-}
-
-void monitor_begin_unjudged(Monitor *monitor, unsigned probe, uint64_t serial, Instant start)
-{
-    series_begin(((Feed *)monitor->feeds->pdata[probe])->series, serial, start);
-}
-
 bool monitor_begin(Monitor *monitor, unsigned probe, uint64_t serial, Instant planned, Instant now)
 {
-    monitor_begin_unjudged(monitor, probe, serial, planned);
-    if (monitor->tracks->len > 0)
-        track_begin(monitor_track(monitor, probe), serial, planned);
-    return feed_judge(monitor->feeds->pdata[probe], now);
+    confluence_begin(monitor->confluences->pdata[probe], 0, serial, planned);
+    return confluence_judge(monitor->confluences->pdata[probe], now);
 }
 
 bool monitor_finish(Monitor *monitor, unsigned probe, const Sample *sample, Instant now)
 {
-    Feed *feed = monitor->feeds->pdata[probe];
-    const Observation *observation = series_finish(feed->series, sample);
-    if (observation)
-        feed_add(feed, sample->serial, observation, now);
-    if (monitor->tracks->len > 0 && !probe_is_passive(feed->probe->spec))
-        track_take_sample(monitor_track(monitor, probe), sample);
-    return feed_judge(feed, now);
+    confluence_finish(monitor->confluences->pdata[probe], 0, sample, now);
+    return confluence_judge(monitor->confluences->pdata[probe], now);
 }
 
 bool monitor_tick(Monitor *monitor, Instant now)
 {
     bool tripped = false;
-    PTR_ARRAY_FOREACH (Feed, feed, monitor->feeds) {
-        for (const Observation *gap; (gap = series_expire(feed->series, now));)
-            feed_add(feed, 0, gap, now);
-        window_slide(feed->recent, now - probe_default_window(feed->probe));
-        tripped |= feed_judge(feed, now);
+    PTR_ARRAY_FOREACH (Confluence, confluence, monitor->confluences) {
+        confluence_tick(confluence, now);
+        tripped |= confluence_judge(confluence, now);
     }
     return tripped;
 }
@@ -295,18 +238,18 @@ static Instant monitor_frontier(const Monitor *monitor, const GPtrArray *conditi
 {
     Instant frontier = NEVER;
     PTR_ARRAY_FOREACH (const Condition, condition, conditions)
-        frontier = MIN(frontier, series_frontier(monitor_feed(monitor, condition)->series));
+        frontier = MIN(frontier, confluence_frontier(monitor_confluence(monitor, condition)));
     return frontier;
 }
 
 void monitor_digest(Monitor *monitor)
 {
-    PTR_ARRAY_FOREACH (Feed, feed, monitor->feeds) {
-        for (const Observation *next; (next = series_release(feed->series));) {
-            PTR_ARRAY_FOREACH (Span, span, feed->spans)
+    PTR_ARRAY_FOREACH (Confluence, confluence, monitor->confluences) {
+        for (const Observation *next; (next = confluence_release(confluence));) {
+            PTR_ARRAY_FOREACH (Span, span, confluence->spans)
                 span_add(span, next);
             if (monitor->recovery)
-                recovery_add(monitor->recovery, feed->probe, next);
+                recovery_add(monitor->recovery, confluence->probe, next);
         }
     }
     if (monitor->recovery)
@@ -315,8 +258,8 @@ void monitor_digest(Monitor *monitor)
 
 void monitor_stall(Monitor *monitor, Duration length)
 {
-    PTR_ARRAY_FOREACH (Feed, feed, monitor->feeds)
-        series_stall(feed->series, length);
+    PTR_ARRAY_FOREACH (Confluence, confluence, monitor->confluences)
+        series_stall(confluence->latest, length);
 }
 
 bool monitor_is_calm(const Monitor *monitor)
@@ -332,7 +275,7 @@ bool monitor_has_watched(const Monitor *monitor, Instant instant, Instant now)
     PTR_ARRAY_FOREACH (const Watch, watch, monitor->watches) {
         const Condition *rule = watch_condition(watch);
         if (now - instant < condition_abort_window(rule) ||
-            series_frontier(monitor_feed(monitor, rule)->series) < instant)
+            confluence_frontier(monitor_confluence(monitor, rule)) < instant)
             return false;
     }
     return true;
@@ -349,8 +292,8 @@ void monitor_report_aborts(Monitor *monitor, GArray *checks)
 
 void monitor_forget_aborts(Monitor *monitor)
 {
-    PTR_ARRAY_FOREACH (Feed, feed, monitor->feeds)
-        g_ptr_array_set_size(feed->watches, 0);
+    PTR_ARRAY_FOREACH (Confluence, confluence, monitor->confluences)
+        g_ptr_array_set_size(confluence->watches, 0);
     g_ptr_array_set_size(monitor->watches, 0);
 }
 
@@ -362,11 +305,6 @@ Recovery *monitor_restart_recovery(Monitor *monitor, Instant origin)
     PTR_ARRAY_FOREACH (const Condition, condition, experiment->steady)
         recovery_require(monitor->recovery, condition, monitor_limit(monitor, condition));
     return monitor->recovery;
-}
-
-Track *monitor_track(const Monitor *monitor, unsigned probe)
-{
-    return monitor->tracks->len > 0 ? monitor->tracks->pdata[probe] : NULL;
 }
 
 void monitor_forget_before(Monitor *monitor, Instant from)
@@ -388,18 +326,8 @@ Scene monitor_scene(const Monitor *monitor, Instant now)
 void monitor_figures(Monitor *monitor, Instant now, GArray *figures)
 {
     g_array_set_size(figures, 0);
-    PTR_ARRAY_FOREACH (const Feed, feed, monitor->feeds) {
-        double span = (double)CLAMP(now - monitor->first, probe_interval(feed->probe),
-                                    probe_default_window(feed->probe));
-        Reading reading = window_read(feed->recent, 0);
-        double samples = (double)reading.samples;
-        ProbeFigures shown = feed->totals;
-        shown.rate = samples * SECOND / span;
-        shown.success = reading.samples ? 1 - (double)reading.failures / samples : NAN;
-        shown.p50 = window_percentile(feed->recent, 0.5);
-        shown.p95 = window_percentile(feed->recent, 0.95);
-        shown.max = reading.value;
-        shown.inflight = series_inflight(feed->series);
+    PTR_ARRAY_FOREACH (const Confluence, confluence, monitor->confluences) {
+        ProbeFigures shown = confluence_figures(confluence, now - monitor->first);
         g_array_append_val(figures, shown);
     }
 }

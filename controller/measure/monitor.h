@@ -1,14 +1,16 @@
 /* Everything that is measured in a run: it takes the probes' samples and judges the conditions. */
 #pragma once
 
+#include "controller/measure/confluence.h"
 #include "controller/measure/recovery.h"
 #include "controller/model/model.h"
 #include "controller/patterns/pattern.h"
 
 typedef struct Monitor Monitor;
 
-/* Every probe's first request is planned for `first`, where the baseline starts too. */
-Monitor *monitor_new(const Experiment *experiment, Instant first);
+/* Every probe's first request is planned for `first`, where the baseline starts too. `sides` may
+ * be NULL; for each probe it holds what confluence_new takes. */
+Monitor *monitor_new(const Experiment *experiment, const GPtrArray *sides, Instant first);
 void monitor_free(Monitor *monitor);
 
 /* These three judge the abort rules and nothing else, and are true if one has tripped. */
@@ -16,8 +18,8 @@ bool monitor_begin(Monitor *monitor, unsigned probe, uint64_t serial, Instant pl
 bool monitor_finish(Monitor *monitor, unsigned probe, const Sample *sample, Instant now);
 bool monitor_tick(Monitor *monitor, Instant now);
 
-/* monitor_begin for a passive probe, whose sample may turn out to stand for no call. */
-void monitor_begin_unjudged(Monitor *monitor, unsigned probe, uint64_t serial, Instant start);
+/* What agents report of a probe goes straight to this. */
+Confluence *monitor_probe_confluence(const Monitor *monitor, unsigned probe);
 
 /* Does the rest, which can wait until the faults have been ended. */
 void monitor_digest(Monitor *monitor);
@@ -47,6 +49,9 @@ Trial *monitor_open_trial(Monitor *monitor, const GPtrArray *conditions, Instant
 
 /* Its checks will have their `onset`. */
 void monitor_seek_onsets(Monitor *monitor, Trial *trial);
+
+/* Needed for each of its conditions with `control`: a Side for each host of the probe. */
+void trial_set_sides(Trial *trial, const Condition *condition, const GByteArray *sides);
 void trial_set_end(Trial *trial, Instant until);
 bool monitor_trial_is_complete(const Monitor *monitor, const Trial *trial);
 
@@ -55,9 +60,6 @@ void monitor_close_trial(Monitor *monitor, Trial *trial, GArray *checks);
 
 /* Starts the search for the steady state afresh. The monitor owns the result. */
 Recovery *monitor_restart_recovery(Monitor *monitor, Instant origin);
-
-/* NULL unless the experiment has pattern checks. The monitor fills those of probes that send. */
-Track *monitor_track(const Monitor *monitor, unsigned probe);
 
 /* Keeps of the tracks only the baseline, and what starts from `from` on. */
 void monitor_forget_before(Monitor *monitor, Instant from);

@@ -6,14 +6,9 @@
 
 typedef struct {
     Span *span;
-    GQueue waiting; /* Pending: past the end of the current window */
+    GQueue waiting; /* Observation: past the end of the current window */
     Reading reading;
 } Part;
-
-typedef struct {
-    Observation observation;
-    char detail[];
-} Pending;
 
 struct Recovery {
     GPtrArray *parts;
@@ -66,25 +61,18 @@ void recovery_require(Recovery *recovery, const Condition *condition, double lim
 
 void recovery_add(Recovery *recovery, const NamedProbe *probe, const Observation *observation)
 {
-    const char *detail = observation->detail ? observation->detail : "";
-    size_t size = strlen(detail) + 1;
-    PTR_ARRAY_FOREACH (Part, part, recovery->parts) {
-        if (recovery->over || part->span->condition->probe != probe)
-            continue;
-        Pending *pending = g_malloc(sizeof *pending + size);
-        pending->observation = *observation;
-        pending->observation.detail = memcpy(pending->detail, detail, size);
-        g_queue_push_tail(&part->waiting, pending);
-    }
+    PTR_ARRAY_FOREACH (Part, part, recovery->parts)
+        if (!recovery->over && part->span->condition->probe == probe)
+            g_queue_push_tail(&part->waiting, observation_copy(observation));
 }
 
 static void part_judge(Part *part, Instant start, Duration length)
 {
     Span *span = part->span;
-    const Pending *next = NULL;
+    const Observation *next = NULL;
     while ((next = g_queue_peek_head(&part->waiting)) &&
-           next->observation.start < start + length - EDGE_SLACK) {
-        span_add(span, &next->observation);
+           next->start < start + length - EDGE_SLACK) {
+        span_add(span, next);
         g_free(g_queue_pop_head(&part->waiting));
     }
     if (span->judged) {

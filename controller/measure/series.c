@@ -12,6 +12,8 @@ typedef struct {
 
 struct Series {
     const NamedProbe *probe;
+    unsigned host;
+    Instant known;   /* how far an agent has reported; NEVER for a probe of the controller */
     GTree *requests; /* by serial: Request, from the oldest that has not been released */
     Request *released;
     Request *silence; /* stands for requests that never began */
@@ -36,14 +38,16 @@ static int serial_compare(const void *first, const void *second, void *unused G_
     return (a > b) - (a < b);
 }
 
-Series *series_new(const NamedProbe *probe, Instant first)
+Series *series_new(const NamedProbe *probe, unsigned host, Instant first)
 {
     Series *series = g_new(Series, 1);
     *series = (Series){
         .probe = probe,
+        .host = host,
+        .known = probe_is_reported(probe) ? first : NEVER,
         .requests = g_tree_new_full(serial_compare, NULL, NULL, (GDestroyNotify)request_free),
         .origin = first,
-        .next_planned = first + probe->phase,
+        .next_planned = first + (probe_is_reported(probe) ? 0 : probe->phase),
     };
     return series;
 }
@@ -56,6 +60,17 @@ void series_free(Series *series)
     g_free(series);
 }
 
+unsigned series_host(const Series *series)
+{
+    return series->host;
+}
+
+void series_hear(Series *series, Instant complete)
+{
+    series->known = MAX(series->known, complete);
+    series->next_planned = MAX(series->next_planned, complete);
+}
+
 void series_begin(Series *series, uint64_t serial, Instant planned)
 {
     if (planned < series->silent_until)
@@ -63,13 +78,16 @@ void series_begin(Series *series, uint64_t serial, Instant planned)
     Request *request = g_new0(Request, 1);
     request->serial = serial;
     request->stalled_before = series->stalled;
-    request->observation =
-        (Observation){.start = planned, .inflight = ++series->inflight, .outstanding = true};
+    request->observation = (Observation){.start = planned,
+                                         .inflight = ++series->inflight,
+                                         .outstanding = true,
+                                         .host = series->host};
     g_tree_insert(series->requests, &request->serial, request);
     series->start_sum += planned - series->origin;
-    bool scheduled = !probe_is_passive(series->probe->spec);
-    series->next_planned =
-        planned + (scheduled ? probe_interval(series->probe) - EDGE_SLACK / 2 : 0);
+    if (probe_is_reported(series->probe))
+        series_hear(series, planned);
+    else
+        series->next_planned = planned + probe_interval(series->probe) - EDGE_SLACK / 2;
 }
 
 static const Observation *request_end(Series *series, Request *request, SampleOutcome outcome,
@@ -96,6 +114,8 @@ const Observation *series_finish(Series *series, const Sample *sample)
         MIN(sample->lag + series->stalled - request->stalled_before, observation->latency);
     observation->inflight -= sample->outcome == SAMPLE_IDLE;
     observation->value = sample->value;
+    observation->status = sample->status;
+    observation->marks = sample->marks;
     observation->unanswered = sample->unanswered;
     observation->timed_out = sample->outcome == SAMPLE_FAILED && observation->latency >= timeout;
     return request_end(series, request, sample->outcome, sample->detail);
@@ -103,7 +123,7 @@ const Observation *series_finish(Series *series, const Sample *sample)
 
 void series_stall(Series *series, Duration length)
 {
-    series->stalled += length;
+    series->stalled += probe_is_reported(series->probe) ? 0 : length;
 }
 
 static Request *series_oldest(const Series *series)
@@ -115,22 +135,26 @@ static Request *series_oldest(const Series *series)
 const Observation *series_expire(Series *series, Instant now)
 {
     static const char why[] = "the probe fell silent";
-    const ProbeSpec *spec = series->probe->spec;
-    Instant limit = now - spec->timeout - REPORT_GRACE;
+    bool reported = probe_is_reported(series->probe);
+    Instant limit = now - series->probe->spec->timeout - REPORT_GRACE;
+    if (reported && series->known < now - REPORT_GRACE)
+        limit = now;
     Request *oldest = series_oldest(series);
     if (oldest && oldest->observation.outstanding && oldest->observation.start < limit) {
         oldest->observation.latency = now - oldest->observation.start;
         return request_end(series, oldest, SAMPLE_MISSING, why);
     }
-    if (oldest || series->silence ||
-        series->next_planned >= (probe_is_passive(spec) ? now - REPORT_GRACE : limit))
+    if (oldest || series->silence || series->next_planned >= limit)
         return NULL;
     series->silence = g_new0(Request, 1);
     series->silence->observation = (Observation){.start = series->next_planned,
                                                  .latency = now - series->next_planned,
                                                  .outcome = SAMPLE_MISSING,
-                                                 .detail = why};
+                                                 .detail = why,
+                                                 .host = series->host};
     series->silent_until = series->next_planned = now;
+    if (reported)
+        series_hear(series, now);
     return &series->silence->observation;
 }
 
@@ -160,12 +184,15 @@ uint64_t series_inflight(const Series *series)
 
 Duration series_total_age(const Series *series, Instant now)
 {
-    return (Duration)series->inflight * (now - series->origin) - series->start_sum;
+    return (Duration)series->inflight * (MIN(now, series->known) - series->origin) -
+           series->start_sum;
 }
 
-bool series_next_overdue(const Series *series, uint64_t *cursor, Instant before, Instant now,
+bool series_next_overdue(const Series *series, uint64_t *cursor, Duration age, Instant now,
                          Observation *found)
 {
+    now = MIN(now, series->known);
+    Instant before = now - age;
     for (GTreeNode *node = g_tree_lower_bound(series->requests, cursor); node;
          node = g_tree_node_next(node)) {
         const Request *request = g_tree_node_value(node);

@@ -1,4 +1,5 @@
-/* One probe's requests: those outstanding, and the rest in the order in which they started. */
+/* A probe's requests on one host: those outstanding, and the rest in the order in which they
+ * started. */
 #pragma once
 
 #include "controller/measure/window.h"
@@ -6,8 +7,14 @@
 typedef struct Series Series;
 
 /* The first request is planned for `first`. */
-Series *series_new(const NamedProbe *probe, Instant first);
+Series *series_new(const NamedProbe *probe, unsigned host, Instant first);
 void series_free(Series *series);
+
+unsigned series_host(const Series *series);
+
+/* For a probe that an agent reports: all that began before `complete` is known, and no request is
+ * taken to have lasted beyond that. */
+void series_hear(Series *series, Instant complete);
 
 void series_begin(Series *series, uint64_t serial, Instant planned);
 
@@ -33,7 +40,7 @@ uint64_t series_inflight(const Series *series);
 /* Of all that are outstanding, in sum. */
 Duration series_total_age(const Series *series, Instant now);
 
-/* Finds the oldest outstanding request from serial `*cursor` on, if it started before `before`, and
+/* Finds the oldest outstanding request from serial `*cursor` on, if it is older than `age`, and
  * moves the cursor past it. */
-bool series_next_overdue(const Series *series, uint64_t *cursor, Instant before, Instant now,
+bool series_next_overdue(const Series *series, uint64_t *cursor, Duration age, Instant now,
                          Observation *found);

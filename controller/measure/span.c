@@ -1,5 +1,7 @@
 #include "controller/measure/span.h"
 
+#include <math.h>
+
 Span *span_new(const Condition *condition, double limit, Instant from, Instant until, bool slides)
 {
     Duration length = condition_test_window(condition);
@@ -20,6 +22,8 @@ Span *span_new_seeker(const Span *span, double limit)
     const Condition *condition = span->condition;
     bool totals = !span->length &&
                   (condition->metric == METRIC_COUNT || condition->metric == METRIC_FAILURES);
+    if (condition->control)
+        return NULL;
     if (totals && (condition->relative || (condition->accepts & ORDER_GREATER) ||
                    !(condition->accepts & ORDER_LESS)))
         return NULL;
@@ -33,6 +37,7 @@ Span *span_new_seeker(const Span *span, double limit)
 void span_free(Span *span)
 {
     window_free(span->window);
+    g_clear_pointer(&span->contrast, contrast_free);
     g_free(span);
 }
 
@@ -42,7 +47,7 @@ static bool reading_is_worse(const Condition *condition, const Reading *reading,
     static const int ranks[] = {[CHECK_HELD] = 0, [CHECK_UNKNOWN] = 1, [CHECK_BROKEN] = 2};
     if (reading->outcome != other->outcome)
         return ranks[reading->outcome] > ranks[other->outcome];
-    return condition_leans(condition, false, reading->value, other->value);
+    return reading_leans(condition, false, reading, other);
 }
 
 /* A window breaks some time after its requests have begun to: as long as it takes for the share
@@ -63,9 +68,16 @@ static Duration span_inertia(const Span *span, Instant end)
     return (Duration)(CLAMP(share, 0, 0.5) * (double)span->length);
 }
 
+static Reading span_read(const Span *span, Duration length)
+{
+    if (!span->contrast)
+        return window_judge(span->window, length);
+    return contrast_judge(span->contrast, length, condition_samples_needed(span->condition, NAN));
+}
+
 static void span_judge_window(Span *span, Instant end)
 {
-    span->latest = window_judge(span->window, span->length);
+    span->latest = span_read(span, span->length);
     if (!span->judged || reading_is_worse(span->condition, &span->latest, &span->worst))
         span->worst = span->latest;
     if (span->latest.outcome == CHECK_BROKEN && !span->onset)
@@ -77,6 +89,19 @@ static void span_judge_window(Span *span, Instant end)
     }
 }
 
+static void span_take(Span *span, const Observation *observation)
+{
+    Instant start = observation->start;
+    Instant from = span->length ? MIN(start - span->length + EDGE_SLACK, start) : INT64_MIN;
+    if (span->contrast) {
+        contrast_slide(span->contrast, from);
+        contrast_add(span->contrast, observation, start);
+    } else {
+        window_slide(span->window, from);
+        window_add(span->window, observation, start);
+    }
+}
+
 void span_add(Span *span, const Observation *observation)
 {
     bool missing = observation->outcome == SAMPLE_MISSING;
@@ -85,9 +110,7 @@ void span_add(Span *span, const Observation *observation)
     if (last < span->from || start >= span->until ||
         observation_is_void(observation, span->condition))
         return;
-    if (span->length)
-        window_slide(span->window, MIN(start - span->length + EDGE_SLACK, start));
-    window_add(span->window, observation, start);
+    span_take(span, observation);
     if (observation->outcome == SAMPLE_FAILED) {
         if (!span->last_failure || start - span->last_failure > span->length / 2)
             span->failing_since = start;
@@ -96,12 +119,21 @@ void span_add(Span *span, const Observation *observation)
 
     if (span->cumulative && !span->onset && window_judge(span->window, 0).outcome == CHECK_BROKEN)
         span->onset = start;
-    Duration covered = start + probe_interval(span->condition->probe) - span->from;
+    /* Before the next request of one host, those of others may start. */
+    const NamedProbe *probe = span->condition->probe;
+    Duration covered = start + (probe->hosts ? 0 : probe_interval(probe)) - span->from;
     if (span->length && (missing || covered + EDGE_SLACK >= span->length))
         span_judge_window(span, last);
 }
 
 Reading span_judge(const Span *span)
 {
-    return span->judged ? span->worst : window_judge(span->window, span->until - span->from);
+    return span->judged ? span->worst : span_read(span, span->until - span->from);
+}
+
+CheckResult span_report(const Span *span)
+{
+    Reading reading = span_judge(span);
+    return span->contrast ? contrast_report(span->contrast, &reading)
+                          : window_report(span->window, &reading);
 }

@@ -2,12 +2,13 @@
  * in every window of its own length. */
 #pragma once
 
-#include "controller/measure/window.h"
+#include "controller/measure/contrast.h"
 
 typedef struct {
     const Condition *condition;
     Window *window;
-    Duration length; /* of its windows, or 0 */
+    Contrast *contrast; /* judges in its place, for a condition with `control` */
+    Duration length;    /* of its windows, or 0 */
     Instant from, until;
 
     /* Of the windows judged so far. */
@@ -35,3 +36,6 @@ void span_add(Span *span, const Observation *observation);
 
 /* The judgement, once every request before `until` has been added. */
 Reading span_judge(const Span *span);
+
+/* The same as a result, with no phase. */
+CheckResult span_report(const Span *span);

@@ -15,6 +15,7 @@ typedef struct {
     Instant at;
     Duration latency, lag;
     double level;
+    unsigned host;
     bool failed, timed_out, unanswered, outstanding;
 } Entry;
 
@@ -24,13 +25,18 @@ typedef struct {
     double sum;
 } Spread;
 
+typedef struct {
+    double sum;
+    int64_t count;
+} Level;
+
 struct Window {
     const Condition *condition;
     double limit;
     bool slides;
     GQueue entries;
     int64_t count, failures, timeouts, unanswered, outstanding;
-    double level_sum;
+    GHashTable *levels; /* Level, for each host that has samples; NULL for other metrics */
     Spread seen, without_lag;
     Histogram *histogram;
     Instant gap_end;
@@ -39,12 +45,24 @@ struct Window {
     char failure[DETAIL_SIZE], gap[DETAIL_SIZE];
 };
 
+Observation *observation_copy(const Observation *observation)
+{
+    size_t size = observation->detail ? strlen(observation->detail) + 1 : 0;
+    Observation *copy = g_malloc(sizeof *copy + size);
+    *copy = *observation;
+    if (size)
+        copy->detail = memcpy(copy + 1, observation->detail, size);
+    return copy;
+}
+
 Window *window_new(const Condition *condition, double limit, bool slides)
 {
     Window *window = g_new(Window, 1);
     *window = (Window){.condition = condition, .limit = limit, .slides = slides, .gap_end = NO_GAP};
     if (condition->metric == METRIC_PERCENTILE)
         window->histogram = histogram_new();
+    if (metric_is_level(condition->metric))
+        window->levels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return window;
 }
 
@@ -53,6 +71,7 @@ void window_free(Window *window)
     while (window->entries.head)
         g_free(g_queue_pop_head_link(&window->entries)->data);
     g_clear_pointer(&window->histogram, histogram_free);
+    g_clear_pointer(&window->levels, g_hash_table_unref);
     g_free(window);
 }
 
@@ -65,6 +84,20 @@ static void spread_count(Spread *spread, Duration latency, bool timed_out, doubl
     spread->equal += (double)latency == limit ? sign : 0;
 }
 
+static void levels_count(GHashTable *levels, const Entry *entry, int sign)
+{
+    void *host = GUINT_TO_POINTER(entry->host);
+    Level *level = g_hash_table_lookup(levels, host);
+    if (!level) {
+        level = g_new0(Level, 1);
+        g_hash_table_insert(levels, host, level);
+    }
+    level->sum += sign * entry->level;
+    level->count += sign;
+    if (level->count == 0)
+        g_hash_table_remove(levels, host);
+}
+
 static void window_count(Window *window, const Entry *entry, int sign)
 {
     window->count += sign;
@@ -72,7 +105,8 @@ static void window_count(Window *window, const Entry *entry, int sign)
     window->timeouts += entry->timed_out ? sign : 0;
     window->unanswered += entry->unanswered ? sign : 0;
     window->outstanding += entry->outstanding ? sign : 0;
-    window->level_sum = window->count ? window->level_sum + sign * entry->level : 0;
+    if (window->levels)
+        levels_count(window->levels, entry, sign);
     spread_count(&window->seen, entry->latency, entry->timed_out, window->limit, sign);
     spread_count(&window->without_lag, entry->latency - entry->lag, entry->timed_out, window->limit,
                  sign);
@@ -108,6 +142,7 @@ void window_add(Window *window, const Observation *observation, Instant at)
         .latency = observation->latency,
         .lag = observation->lag,
         .level = of_value ? observation->value : (double)observation->inflight,
+        .host = observation->host,
         .failed = failed,
         .timed_out = observation->timed_out,
         .unanswered = observation->unanswered,
@@ -168,6 +203,24 @@ static double ratio(double part, double whole)
     return whole > 0 ? part / whole : NAN;
 }
 
+/* The mean of the host that is worst off: healthy hosts must not hide it. */
+static double window_level(const Window *window)
+{
+    const Condition *condition = window->condition;
+    double worst = NAN;
+    GHashTableIter levels;
+    g_hash_table_iter_init(&levels, window->levels);
+    for (void *level; g_hash_table_iter_next(&levels, NULL, &level);) {
+        double mean = ((const Level *)level)->sum / (double)((const Level *)level)->count;
+        bool truth = condition_accepts(condition, mean, window->limit);
+        bool alike = isnan(worst) || truth == condition_accepts(condition, worst, window->limit);
+        if (alike ? condition_leans(condition, condition->alarm, mean, worst)
+                  : truth == condition->alarm)
+            worst = mean;
+    }
+    return worst;
+}
+
 static double window_value(const Window *window, View view)
 {
     double count = (double)window->count + (double)view.padding;
@@ -188,7 +241,7 @@ static double window_value(const Window *window, View view)
     case METRIC_PERCENTILE:
         return window_percentile(window, window->condition->quantile);
     default:
-        return ratio(window->level_sum, (double)window->count);
+        return window_level(window);
     }
 }
 
@@ -260,8 +313,7 @@ Reading window_read(const Window *window, Duration span)
     return reading;
 }
 
-/* An observer that is alive and sees no call has measured something. */
-static bool condition_counts_calls(const Condition *condition)
+bool condition_counts_calls(const Condition *condition)
 {
     return probe_is_passive(condition->probe->spec) &&
            (condition->metric == METRIC_COUNT || condition->metric == METRIC_RATE);
@@ -300,6 +352,15 @@ bool condition_leans(const Condition *condition, bool truth, double value, doubl
     unsigned toward = truth ? condition->accepts : ~condition->accepts;
     return isnan(other) || ((toward & ORDER_GREATER) && value > other) ||
            (!(toward & ORDER_GREATER) && (toward & ORDER_LESS) && value < other);
+}
+
+bool reading_leans(const Condition *condition, bool truth, const Reading *reading,
+                   const Reading *other)
+{
+    if (!condition->control)
+        return condition_leans(condition, truth, reading->value, other->value);
+    return condition_leans(condition, truth, reading->value - reading->limit,
+                           other->value - other->limit);
 }
 
 static char *doubt_describe(const Window *window, const Reading *reading)

@@ -19,7 +19,13 @@ typedef struct {
     bool timed_out, unanswered;
     bool outstanding; /* so `latency` is only its age */
     const char *detail;
+    unsigned host; /* its place among the probe's */
+    int status;
+    uint32_t marks;
 } Observation;
+
+/* With its detail, in one block for g_free. */
+Observation *observation_copy(const Observation *observation);
 
 /* A value is judged sample by sample, so a read that gave none must not empty the window. */
 static inline bool observation_is_void(const Observation *observation, const Condition *condition)
@@ -42,6 +48,11 @@ typedef struct {
     double value; /* or NAN */
     double limit;
     uint64_t samples, failures, outstanding;
+    struct {
+        double value;
+        uint64_t samples, needed;
+        bool doubted; /* the doubt is about this side */
+    } control;        /* of a condition that has one */
 } Reading;
 
 typedef struct Window Window;
@@ -88,5 +99,12 @@ CheckResult window_report(const Window *window, const Reading *reading);
 
 /* Whether `value` lies further than `other` in the direction that makes the condition `truth`. */
 bool condition_leans(const Condition *condition, bool truth, double value, double other);
+
+/* The same of two readings, whose limits differ if there is a control. */
+bool reading_leans(const Condition *condition, bool truth, const Reading *reading,
+                   const Reading *other);
+
+/* An observer that is alive and sees no call has measured something. */
+bool condition_counts_calls(const Condition *condition);
 
 bool condition_accepts(const Condition *condition, double value, double limit);

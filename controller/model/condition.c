@@ -7,6 +7,11 @@
 /* Keeps 1 / (1 - 0.999) from rounding up to 1001. */
 #define ROUNDING_SLACK 1e-6
 
+/* An abort rule with `control` wants this many samples on a side, in a window with room to spare.
+ */
+#define CONTRAST_SAMPLES 5
+#define CONTRAST_ROOM 1.25
+
 static const struct {
     const char *name;
     Metric metric;
@@ -104,13 +109,19 @@ static bool parse_operator(Condition *condition, const char *name, GError **erro
 
 static bool parse_value(Condition *condition, const char *text, GError **error)
 {
-    if (!g_str_has_suffix(text, "baseline"))
+    condition->relative = g_str_has_suffix(text, "baseline");
+    condition->control = g_str_has_suffix(text, "control");
+    if (!condition->relative && !condition->control)
         return units_parse(condition->unit, text, &condition->value, error);
-    g_auto(GStrv) parts = text_match("^(?:(\\d*\\.?\\d+) ?[x×] ?)?baseline$", text);
+    g_auto(GStrv) parts = text_match("^(?:(\\d*\\.?\\d+) ?[x×] ?)?(?:baseline|control)$", text);
     if (!parts)
         return raise_error(error, ERROR_INVALID,
-                           "cannot read '%s'; write a multiple such as '2x baseline'", text);
-    condition->relative = true;
+                           "cannot read '%s'; write a multiple such as '2x %s'", text,
+                           condition->control ? "control" : "baseline");
+    if (condition->control && !condition->probe->hosts)
+        return raise_error(error, ERROR_INVALID,
+                           "'control' compares the hosts of a probe, and '%s' has no 'hosts'",
+                           condition->probe->name);
     condition->value = parts[1] ? g_ascii_strtod(parts[1], NULL) : 1;
     return true;
 }
@@ -190,6 +201,11 @@ bool metric_is_level(Metric metric)
     return metric == METRIC_VALUE || metric == METRIC_INFLIGHT;
 }
 
+bool metric_is_volume(Metric metric)
+{
+    return metric == METRIC_COUNT || metric == METRIC_RATE || metric == METRIC_FAILURES;
+}
+
 uint64_t condition_samples_needed(const Condition *condition, double limit)
 {
     double rarest = 0;
@@ -202,15 +218,30 @@ uint64_t condition_samples_needed(const Condition *condition, double limit)
     return rarest > 0 ? (uint64_t)fmin(ceil(1 / rarest * (1 - ROUNDING_SLACK)), 1e15) : 1;
 }
 
+uint64_t condition_contrast_samples(const Condition *condition)
+{
+    if (metric_is_level(condition->metric) || metric_is_volume(condition->metric))
+        return 1;
+    uint64_t wanted = MAX(condition_samples_needed(condition, NAN), CONTRAST_SAMPLES);
+    if (!condition->window || probe_is_passive(condition->probe->spec))
+        return wanted;
+    /* A rule that could never gather enough would never trip. */
+    double room = probe_requests_in(condition->probe, condition->window) / CONTRAST_ROOM;
+    return (uint64_t)fmax(fmin((double)wanted, room), 1);
+}
+
 Duration condition_test_window(const Condition *condition)
 {
-    return condition->window ? condition->window : metric_is_level(condition->metric);
+    return condition->window || condition->control ? condition->window
+                                                   : metric_is_level(condition->metric);
 }
 
 Duration condition_abort_window(const Condition *condition)
 {
     Duration window = condition_test_window(condition);
-    return window ? window : probe_default_window(condition->probe);
+    double samples = condition->control ? (double)condition_contrast_samples(condition) : 0;
+    double gathering = fmin(samples * CONTRAST_ROOM / condition->probe->spec->rate, 86400) * SECOND;
+    return window ? window : MAX(probe_default_window(condition->probe), (Duration)gathering);
 }
 
 Duration probe_interval(const NamedProbe *probe)

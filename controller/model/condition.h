@@ -17,6 +17,12 @@ typedef struct {
     const Selector *hosts;
 } NamedProbe;
 
+/* Whether agents carry it out, and report its samples. */
+static inline bool probe_is_reported(const NamedProbe *probe)
+{
+    return probe->hosts || probe_is_passive(probe->spec);
+}
+
 /* `probes` maps names to NamedProbe. The error has the nearest name, and no position. */
 NamedProbe *probe_find(GHashTable *probes, const char *name, GError **error);
 
@@ -45,7 +51,9 @@ typedef struct {
     double quantile;  /* of a percentile, above 0 and up to 1 */
     unsigned accepts; /* Order */
     bool relative;
-    double value;    /* in the unit's base; or, if relative, a multiple of the baseline */
+    bool control;    /* it compares the hosts that are struck with those that are not */
+    bool alarm;      /* an abort rule: it is bad for it to be true */
+    double value;    /* in the unit's base; or a multiple of the baseline or the control */
     Duration window; /* `over`, or 0 */
 } Condition;
 
@@ -59,8 +67,14 @@ bool metric_is_latency(Metric metric);
 /* Whether it is a reading at one moment, as opposed to a summary of requests. */
 bool metric_is_level(Metric metric);
 
+/* Whether it adds up over time and over hosts. */
+bool metric_is_volume(Metric metric);
+
 /* How many samples it takes to show that the condition holds against `limit`, which may be NAN. */
 uint64_t condition_samples_needed(const Condition *condition, double limit);
+
+/* How many samples an abort rule with `control` waits for on each side. */
+uint64_t condition_contrast_samples(const Condition *condition);
 
 /* The length of its window as an abort rule, and as anything else. 0 stands for the whole time
  * under test, and 1 for the latest sample. */
@@ -72,5 +86,5 @@ Duration probe_interval(const NamedProbe *probe);
 /* A second, or ten intervals if that is longer. */
 Duration probe_default_window(const NamedProbe *probe);
 
-/* How many requests are planned in `span`: not always a whole number. */
+/* How many requests are planned in `span` on one host: not always a whole number. */
 double probe_requests_in(const NamedProbe *probe, Duration span);

@@ -15,7 +15,8 @@ static void warn(Experiment *experiment, const Node *node, const char *format, .
 
 static uint64_t samples_needed(const Condition *condition)
 {
-    return condition_samples_needed(condition, condition->relative ? NAN : condition->value);
+    return condition_samples_needed(
+        condition, condition->relative || condition->control ? NAN : condition->value);
 }
 
 /* In whole milliseconds, and at most a year. */
@@ -30,11 +31,13 @@ static void review_samples(Experiment *experiment, const Condition *condition, D
 {
     if (span >= time_needed(condition) || probe_is_passive(condition->probe->spec))
         return;
+    g_autofree char *outlook =
+        g_strconcat(consequence, condition->probe->hosts ? " with one host" : "", NULL);
     warn(experiment, condition->node,
          "'%s' needs %" G_GUINT64_FORMAT " samples, and %s of %s holds %.0f, so %s; allow %s or "
          "raise the probe's rate",
          condition->text, samples_needed(condition), place, duration_format(span).text,
-         floor(probe_requests_in(condition->probe, span)), consequence,
+         floor(probe_requests_in(condition->probe, span)), outlook,
          duration_format(time_needed(condition)).text);
 }
 
@@ -63,7 +66,7 @@ static void review_steps(Experiment *experiment, const GPtrArray *steps)
 static void review_timeout(Experiment *experiment, const Condition *condition)
 {
     Duration timeout = condition->probe->spec->timeout;
-    if (metric_is_latency(condition->metric) && !condition->relative &&
+    if (metric_is_latency(condition->metric) && !condition->relative && !condition->control &&
         condition->value > (double)timeout)
         warn(experiment, condition->node,
              "'%s' looks past the probe's timeout of %s; a request that times out counts as "
@@ -108,6 +111,13 @@ static bool settle_baseline(Experiment *experiment, const Node *document, GError
 
 bool experiment_review(Experiment *experiment, const Node *document, GError **error)
 {
+    PTR_ARRAY_FOREACH (Condition, condition, experiment->abort)
+        condition->alarm = true;
+    PTR_ARRAY_FOREACH (const Condition, condition, experiment->steady)
+        if (condition->control)
+            return node_fail(error, condition->node,
+                             "no host is struck while 'steady' is judged, so 'control' belongs in "
+                             "'expect' or 'abort'");
     if (!settle_baseline(experiment, document, error))
         return false;
     if (experiment->steady->len == 0 && node_get(document, "recovery"))
@@ -116,7 +126,7 @@ bool experiment_review(Experiment *experiment, const Node *document, GError **er
     PTR_ARRAY_FOREACH (const Condition, condition, experiment->steady)
         review_test(experiment, condition, experiment->baseline, "the baseline");
     PTR_ARRAY_FOREACH (const Condition, condition, experiment->abort)
-        if (samples_needed(condition) > 1)
+        if (samples_needed(condition) > 1 && !condition->control)
             review_samples(experiment, condition, condition_abort_window(condition), "its window",
                            "one request can trip it");
     review_steps(experiment, experiment->steps);

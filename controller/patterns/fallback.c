@@ -181,6 +181,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
 
 const PatternKind fallback_kind = {
     .name = "fallback",
+    .pools_hosts = true,
     .summary = "Clients get the degraded answer in the fault, and the real one after it",
     .params = params,
     .settings_size = sizeof(Settings),

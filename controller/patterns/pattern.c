@@ -93,6 +93,20 @@ void pattern_free(Pattern *pattern)
     g_free(pattern);
 }
 
+bool pattern_uses(const Pattern *pattern, const NamedProbe *probe)
+{
+    bool uses = false;
+    for (const Param *param = pattern->kind->params; param->name; param++) {
+        const void *field = (const char *)pattern->settings + param->offset;
+        if (param->type == &param_probe && !(param->flags & PARAM_LIST))
+            uses |= ((const ProbeChoice *)field)->probe == probe;
+        else if (param->type == &param_probe)
+            ARRAY_FOREACH (const ProbeChoice, choice, *(GArray *const *)field)
+                uses |= choice->probe == probe;
+    }
+    return uses;
+}
+
 CheckResult pattern_give_up(const Pattern *pattern, const char *why)
 {
     g_autofree char *keys = params_summarize(pattern->kind->params, pattern->settings);

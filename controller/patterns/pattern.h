@@ -39,6 +39,7 @@ typedef struct {
     const char *summary;
     const Param *params;
     size_t settings_size;
+    bool pools_hosts; /* it can judge a probe that runs on several */
 
     /* Finds its probes, with probe_choose, and checks what no single row can. */
     bool (*validate)(void *settings, const Node *map, GHashTable *probes, GError **error);
@@ -66,6 +67,9 @@ typedef struct {
 /* From a map such as {breaker: {...}}. `probes` maps names to NamedProbe. */
 Pattern *pattern_load(const Node *node, GHashTable *probes, GError **error);
 void pattern_free(Pattern *pattern);
+
+/* Whether one of its keys names the probe. */
+bool pattern_uses(const Pattern *pattern, const NamedProbe *probe);
 
 /* False while it has to see more. Leaves the phase unset. */
 bool pattern_judge(const Pattern *pattern, const Scene *scene, CheckResult *check);

@@ -40,6 +40,10 @@ char *findings_report_aborts(Runner *runner)
     if (!tripped)
         return NULL;
     g_autofree char *check = check_describe(tripped);
+    if (tripped->outcome == CHECK_UNKNOWN) {
+        runner_find(runner, VERDICT_INCONCLUSIVE, "an abort rule was never judged: %s", check);
+        return NULL;
+    }
     return g_strdup_printf("an abort rule tripped%s: %s",
                            runner->begun ? "" : " before the first step", check);
 }

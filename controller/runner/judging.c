@@ -30,6 +30,12 @@ void task_open_trial(Task *task)
     Runner *runner = task->runner;
     task->trial = monitor_open_trial(runner->monitor, task->step->expect,
                                      runner->now + task->step->settle, task->due);
+    PTR_ARRAY_FOREACH (const Condition, condition, task->step->expect) {
+        g_autoptr(GByteArray) sides =
+            condition->control ? task_sides(task, condition->probe) : NULL;
+        if (sides)
+            trial_set_sides(task->trial, condition, sides);
+    }
     if (task->step->expect->len > 0 && task_ramps(task))
         monitor_seek_onsets(runner->monitor, task->trial);
 }

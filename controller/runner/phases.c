@@ -21,7 +21,8 @@ static Phase plan_advance_phase(Runner *runner)
         return PHASE_DONE;
     if (!stands)
         return PHASE_PLAN;
-    runner->monitor = monitor_new(runner->experiment, runner->now);
+    g_autoptr(GPtrArray) sides = lookouts_sides(runner);
+    runner->monitor = monitor_new(runner->experiment, sides, runner->now);
     world->probes_start(world->context, runner->now);
     if (runner->experiment->baseline)
         runner_tell(runner, "baseline: measuring for %s",

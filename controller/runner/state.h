@@ -254,7 +254,7 @@ void task_abandon_trial(Task *task);
 /* Drops the samples that no pattern check can need any more. */
 void tasks_forget_samples(Runner *runner);
 
-/* lookout.c: the `calls` probes, which the agent carries out */
+/* lookout.c: the probes that agents carry out */
 
 typedef struct Lookout Lookout;
 
@@ -263,6 +263,13 @@ bool lookouts_choose(Runner *runner, GError **error);
 
 /* Asks their agents, as part of the plan. */
 void lookouts_post(Runner *runner);
+
+/* For monitor_new. */
+GPtrArray *lookouts_sides(const Runner *runner);
+
+/* A Side for each host of the probe, as the task's expectations see them. */
+GByteArray *task_sides(const Task *task, const NamedProbe *probe);
+
 void lookout_free(Lookout *lookout);
 void lookouts_on_message(Post *post, const json_t *message);
 

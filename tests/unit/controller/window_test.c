@@ -77,14 +77,16 @@ static void an_abort_rule_takes_the_latest_value_and_trips_on_none(void **state 
     Condition rule = {.probe = &probe, .metric = METRIC_VALUE, .accepts = ORDER_GREATER};
     const Observation bad[] = {
         {.value = 6}, {.value = NAN}, {.outcome = SAMPLE_FAILED, .value = NAN}};
-    Series *series = series_new(&probe, 0);
+    Series *series = series_new(&probe, 0, 0);
+    g_autoptr(GByteArray) sides =
+        g_byte_array_append(g_byte_array_new(), &(uint8_t){SIDE_NEITHER}, 1);
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
-        Watch *watch = watch_new(&rule, 5, series);
+        Watch *watch = watch_new(&rule, 5, sides);
         watch_add(watch, 0, &(Observation){.value = -100}, SECOND);
-        assert_false(watch_judge(watch, 9 * SECOND));
+        assert_false(watch_judge(watch, series, 9 * SECOND));
         assert_true(watch_is_calm(watch));
         watch_add(watch, 1, &bad[i], 10 * SECOND);
-        assert_true(watch_judge(watch, 10 * SECOND));
+        assert_true(watch_judge(watch, series, 10 * SECOND));
         watch_free(watch);
     }
     series_free(series);
@@ -99,7 +101,7 @@ static void memory_stays_flat(void **state G_GNUC_UNUSED)
                            "steps: {wait: 1h, expect: [web.p99 < 1s, web.mean < 1s over 5s]}",
                            NULL);
     const Step *step = experiment->steps->pdata[0];
-    Monitor *monitor = monitor_new(experiment, 0);
+    Monitor *monitor = monitor_new(experiment, NULL, 0);
     monitor_open_trial(monitor, step->expect, 0, NEVER);
     monitor_restart_recovery(monitor, 0);
     size_t early = 0;
