@@ -8,6 +8,7 @@
 #include "controller/fleet/grouping.h"
 
 #define REASONS_MAX 20
+#define SILENT_MAX 50
 
 bool invocation_is_wide(const Invocation *invocation, Reach *reach)
 {
@@ -64,7 +65,7 @@ static void unanswered_draw(const json_t *unanswered, Silence silence, Page *pag
                  silence == SILENCE_FAILS ? "Did not confirm" : "Down");
     for (size_t i = 0; i < MIN(json_array_size(groups), REASONS_MAX); i++) {
         const json_t *group = json_array_get(groups, i);
-        g_autofree char *names = names_join(json_object_get(group, "hosts"), 4 * NAMES_MAX, 0);
+        g_autofree char *names = names_join(json_object_get(group, "hosts"), SILENT_MAX, 0);
         page_pad(page, 2);
         page_paragraph(page, TONE_PLAIN, "%s: %s", names, message_text(group, "value"));
     }
