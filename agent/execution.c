@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "agent/admission.h"
 #include "common/child.h"
 #include "common/protocol.h"
 #include "common/text.h"
@@ -114,8 +115,7 @@ static GStrv argv_read(const json_t *list)
     return json_array_size(list) > 0 ? g_strv_builder_end(words) : NULL;
 }
 
-static bool execution_admit(const AgentRun *run, const json_t *message, char *const *argv,
-                            GError **error)
+static bool execution_admit(AgentRun *run, const json_t *message, char *const *argv, GError **error)
 {
     json_int_t timeout = message_integer(message, "timeout_ms");
     if (!argv || !json_is_integer(json_object_get(message, "fault")) || timeout <= 0 ||
@@ -129,7 +129,8 @@ static bool execution_admit(const AgentRun *run, const json_t *message, char *co
         return raise_error(error, ERROR_REFUSED, "a run has at most %d programs", MAX_EXECUTIONS);
     if (run->abort_reason && !json_is_true(json_object_get(message, "rollback")))
         return raise_error(error, ERROR_REFUSED, "%s", run->abort_reason);
-    return policy_admit_command(policies_file(run->policies), argv, error);
+    return policy_admit_command(policies_file(run->policies), argv, error) &&
+           (json_is_true(json_object_get(message, "rollback")) || agent_run_admit(run, error));
 }
 
 static bool execution_start(AgentRun *run, const json_t *message, char *const *argv, GError **error)

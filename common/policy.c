@@ -174,7 +174,8 @@ Policy *policy_load(const char *path, GError **error)
     g_autoptr(Node) written = path ? document_load(path, error) : NULL;
     if (path && !written)
         return NULL;
-    g_autoptr(Node) map = node_is_empty(written) ? node_new_map() : g_steal_pointer(&written);
+    g_autoptr(Node) map =
+        !written || node_is_empty(written) ? node_new_map() : g_steal_pointer(&written);
     fill_default(map, "max_duration", DEFAULT_MAX_DURATION);
     fill_default(map, "max_processes", DEFAULT_MAX_PROCESSES);
     fill_default(map, "min_free_memory", DEFAULT_MIN_FREE);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "common/suggest.h"
 #include "common/text.h"
 #include "controller/fleet/holdings.h"
 
@@ -147,6 +148,27 @@ static bool group_admit(const Group *group, const Policy *policy, GError **error
     return true;
 }
 
+/* A misspelt label would make one group of the fleet, and so let a whole zone be struck. */
+static bool policy_check_label(const Policy *policy, const Roster *roster, GError **error)
+{
+    if (!policy->group_by || label_count_values(roster->hosts, policy->group_by) > 0)
+        return true;
+    g_autoptr(GHashTable) labels = g_hash_table_new(g_str_hash, g_str_equal);
+    PTR_ARRAY_FOREACH (Host, host, roster->hosts) {
+        GHashTableIter each;
+        g_hash_table_iter_init(&each, host->labels);
+        for (void *label; g_hash_table_iter_next(&each, &label, NULL);)
+            g_hash_table_add(labels, label);
+    }
+    g_autofree const char **names = (const char **)g_hash_table_get_keys_as_array(labels, NULL);
+    g_autofree char *given = text_abridge(policy->group_by, NAME_CHARACTERS);
+    g_autofree char *plain = g_str_to_ascii(given, "C");
+    g_autofree char *hint = suggest_name(plain, names);
+    return !g_str_has_suffix(hint, "?") ||
+           raise_error(error, ERROR_REFUSED, "group_by is '%s' in %s, but no host has that label%s",
+                       given, policy->origin, hint);
+}
+
 static bool policy_admit_groups(const Policy *policy, const Holdings *holdings, const Claim *claim,
                                 GError **error)
 {
@@ -206,6 +228,9 @@ static bool holdings_refuse(const Holdings *holdings, const GError *breach, GErr
 
 bool holdings_admit(Holdings *holdings, const Claim *claim, GError **error)
 {
+    PTR_ARRAY_FOREACH (Policy, policy, holdings->reckoning->policies)
+        if (!policy_check_label(policy, holdings->reckoning->census->roster, error))
+            return false;
     g_autoptr(GError) breach = NULL;
     PTR_ARRAY_FOREACH (Host, host, claim->hosts)
         holdings_strike(holdings, host);

@@ -17,6 +17,8 @@ BREACHES = {
     "faults": ({"faults": ["net.delay", "process.*"]}, fault("net.partition"), "net.partition"),
     "protect-name": ({"protect": "ledger"}, fault("net.partition"), "ledger"),
     "protect-map": ({"protect": [{"cgroup": "shop"}]}, KILL_ALL, "protect"),
+    "blackout": ({"blackout": "Mon-Sun Europe/Berlin"}, fault("net.partition"), "blackout"),
+    "require_abort": ({"require_abort": True}, fault("net.partition"), "require_abort"),
 }
 
 
@@ -32,6 +34,15 @@ def test_a_breach_is_refused(box, breach, holder):
     run = box.squall("run", "--json", path, *(flag if holder == "controller" else []))
     assert mention in run.verdict("refused")["reason"]
     assert lost(stream.stop(linger=2)) == 0 and ledger.fatal_signal() is None
+
+
+def test_a_cooldown_outlasts_an_agent_on_demand(box):
+    first = box.worker("shop")
+    box.run(KILL_ALL, limits={"cooldown": "1h"}).verdict("passed")
+    eventually("the first to die", first.fatal_signal)
+    second = box.worker("shop")
+    reason = box.run(KILL_ALL, limits={"cooldown": "1h"}).verdict("refused")["reason"]
+    assert "cooldown is 1h" in reason and second.fatal_signal() is None
 
 
 def test_what_the_policy_allows_runs(box):

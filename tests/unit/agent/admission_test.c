@@ -77,13 +77,13 @@ RIG_TEST(setting_the_clock_does_not_move_a_cooldown)
     g_autofree char *boot = boot_id_read(NULL);
     static const struct {
         bool rebooted, refused;
-        int64_t clock_ahead;
-        const char *policy;
-    } cases[] = {{false, true, 86400, "cooldown: 1h"},
-                 {false, false, -86400, "cooldown: 1s"},
-                 {true, false, -86400, "cooldown: 1s"},
-                 {true, true, 60, "cooldown: 90000h"},
-                 {true, false, 400000000, "cooldown: 90000h"}};
+        int clock_ahead;
+        bool lengthy; /* an hour more than this kernel has been up; else a second */
+    } cases[] = {{false, true, 86400, true},
+                 {false, false, -86400, false},
+                 {true, false, -86400, false},
+                 {true, true, 60, true},
+                 {true, false, 400000000, true}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(json_t) stored =
             json_pack("{ss sI sI}", "boot", cases[i].rebooted ? "another" : boot, "boot_age_ns",
@@ -91,7 +91,9 @@ RIG_TEST(setting_the_clock_does_not_move_a_cooldown)
                       (json_int_t)(time(NULL) - cases[i].clock_ahead));
         g_autofree char *text = json_dumps(stored, 0);
         rig_write(rig, "cooldown.json", text);
-        rig_write(rig, "policy.yaml", cases[i].policy);
+        g_autofree char *policy = g_strdup_printf(
+            "cooldown: %ds", cases[i].lengthy ? (int)((boot_age() + HOUR) / SECOND) : 1);
+        rig_write(rig, "policy.yaml", policy);
         assert_string_equal(rig_start_on_demand(rig), "");
         Caller *caller = rig_greet(rig);
         if (cases[i].refused)

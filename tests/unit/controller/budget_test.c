@@ -106,6 +106,7 @@ TEST(each_limit_allows_just_so_many)
         {8, 1, 2, "{}", "{max_share: 100%}", "a third"},
         {18, 3, 2, "{group_by: zone}", "{group_by: rack}", "3 of the 6 hosts of zone z0"},
         {9, 1, 3, "{group_by: rack}", "{}", "the group without rack"},
+        {9, 1, 0, "{group_by: Zone}", "{}", "did you mean 'zone'"},
         {3, 1, 0, "{max_share: 10%}", "{}", "10% in policy.yaml, which allows 0"},
         {100, 1, 29, "{max_share: 29%}", "{}", "allows 29"},
         {12, 3, 2, "{max_share: 100%, group_by: zone}", "{max_share: 50%}", "50% in limits"},
