@@ -50,15 +50,13 @@ void claims_prune(json_t *claims, const Reckoning *reckoning)
     const char *run, *name;
     json_t *claim, *since;
     void *next_claim, *next_host;
-    json_object_foreach_safe(claims, next_claim, run, claim)
-    {
+    json_object_foreach_safe (claims, next_claim, run, claim) {
         /* The census may be older than any other entry, and so says nothing of it. */
         const json_t *known = json_object_get(json_object_get(earlier, run), "hosts");
         json_t *hosts = json_object_get(claim, "hosts");
-        json_object_foreach_safe(hosts, next_host, name,
-                                 since) if (json_object_get(known, name) &&
-                                            !claim_review(claim, run, name, reckoning))
-            json_object_del(hosts, name);
+        json_object_foreach_safe (hosts, next_host, name, since)
+            if (json_object_get(known, name) && !claim_review(claim, run, name, reckoning))
+                json_object_del(hosts, name);
         if (json_object_size(hosts) == 0)
             json_object_del(claims, run);
     }
