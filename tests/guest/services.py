@@ -19,6 +19,10 @@ def shell(*command: object) -> str:
     return subprocess.check_output(list(map(str, command)), text=True).strip()
 
 
+def main_pid(unit: str) -> int:
+    return int(shell("systemctl", "show", "--value", "--property=MainPID", unit))
+
+
 def echo_command(port: int = PORT) -> list[str]:
     return ["/bin/busybox", "nc", "-ll", "-p", str(port), "-e", "/bin/busybox", "cat"]
 

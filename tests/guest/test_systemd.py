@@ -4,14 +4,10 @@ import time
 
 from tests.e2e.scenes import SLOW
 from tests.guest.services import (assert_delayed, assert_struck_alone, await_delay, is_delayed,
-                                  planned_victims, shell, start_echo_unit, start_unit)
+                                  main_pid, planned_victims, shell, start_echo_unit, start_unit)
 from tests.harness import linux
 from tests.harness.timing import eventually, pause, scaled, span
 from tests.harness.traffic import Address
-
-
-def main_pid(unit):
-    return int(shell("systemctl", "show", "--value", "--property=MainPID", unit))
 
 
 def members(unit):
