@@ -184,10 +184,22 @@ static bool agent_join(Agent *agent, GError **error)
     return !agent->membership || agent->bridge;
 }
 
+/* BPF programs read the clock of the first time namespace. A lease written by another would lapse
+ * at once, or never. A kernel without such namespaces has no such file. */
+static bool clock_check(GError **error)
+{
+    g_autofree char *offsets = NULL;
+    return !g_file_get_contents("/proc/self/timens_offsets", &offsets, NULL, NULL) ||
+           g_regex_match_simple("^monotonic +0 +0$", offsets, G_REGEX_MULTILINE, 0) ||
+           raise_error(error, ERROR_REFUSED,
+                       "the agent's time namespace shifts the monotonic clock, so the kernel could "
+                       "not end its faults; start it in the host's time namespace");
+}
+
 static bool agent_start(Agent *agent, GError **error)
 {
     Site *site = &agent->site;
-    if (!policy_check(site, error) || !process_set_up(agent, error) ||
+    if (!clock_check(error) || !policy_check(site, error) || !process_set_up(agent, error) ||
         !site_set_up(site, agent->directory, agent->lock, error) || !agent_listen(agent, error))
         return false;
     agent->signalled =
