@@ -32,6 +32,10 @@ add_executable(bench_unmatched tests/bench/unmatched.c)
 target_link_libraries(bench_unmatched PRIVATE bpf_helpers)
 set_target_properties(bench_unmatched PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 
+add_executable(bench_crowd tests/bench/crowd.c)
+target_link_libraries(bench_crowd PRIVATE common)
+set_target_properties(bench_crowd PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+
 add_executable(bench_call_loop tests/bench/call_loop.c)
 target_link_options(bench_call_loop PRIVATE -static)
 set_target_properties(bench_call_loop PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)

@@ -19,8 +19,8 @@ class Shops:
     def __init__(self, box):
         self.box = box
         self.hosts = Hosts(box, {f"h{n}": {"role": "web"} for n in (1, 2, 3)})
-        address = box.worker("backend").serve_echo(self.hosts.near.ipv4)
-        self.links = {host.name: host.worker().connect(address, "udp") for host in self.hosts}
+        self.address = box.worker("backend").serve_echo(self.hosts.near.ipv4)
+        self.links = {host.name: host.worker().connect(self.address, "udp") for host in self.hosts}
         self.policy = box.write("policy.yaml", POLICY)
         self.reach = []
 
