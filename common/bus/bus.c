@@ -143,8 +143,11 @@ static void bus_note_connection(Bus *bus, natsConnection **connection, const cha
 static bool bus_subscribe(Bus *bus, natsConnection *connection, natsSubscription **subscription,
                           GError **error)
 {
-    natsStatus status =
-        natsConnection_Subscribe(subscription, connection, bus->subject, on_message, bus);
+    /* A queue group of one hears all that a plain subscriber would. But once nats-server 2.9.10 has
+     * dropped a revoked client, it never again tells its cluster of that client's plain subject. */
+    g_autofree char *group = g_uuid_string_random();
+    natsStatus status = natsConnection_QueueSubscribe(subscription, connection, bus->subject, group,
+                                                      on_message, bus);
     if (status == NATS_OK)
         status = natsSubscription_SetOnCompleteCB(*subscription, bus_release,
                                                   g_atomic_rc_box_acquire(bus));
