@@ -285,6 +285,7 @@ void runner_on_connected(Runner *runner, const Host *host, const json_t *hello)
         return;
     Post *post = post_of(runner, host);
     post->greeted = true;
+    session_note_hello(post->session);
     if (!post->name)
         post->name = g_strdup(message_text(hello, "host"));
     runner_advance(runner);

@@ -14,10 +14,10 @@ struct Session {
     const Host *host;
     GHashTable *pending; /* by id */
     int64_t last_id;
-    bool connected, open;
+    bool connected, greeted, open;
     const char *phase; /* or NULL */
     Instant last_heard, last_beat;
-    Instant waiting_since; /* the last reply, or the first request after it */
+    Instant waiting_since; /* the hello, the last reply, or the first request after those */
 };
 
 Session *session_new(const World *world, const Host *host)
@@ -47,11 +47,17 @@ void session_connect(Session *session)
     session->world->agent_connect(session->world->context, session->host);
 }
 
+void session_note_hello(Session *session)
+{
+    session->greeted = true;
+    session->waiting_since = session_now(session);
+}
+
 void session_disconnect(Session *session)
 {
     if (session->connected)
         session->world->agent_disconnect(session->world->context, session->host);
-    session->connected = session->open = false;
+    session->connected = session->greeted = session->open = false;
     g_hash_table_remove_all(session->pending);
 }
 
@@ -130,7 +136,8 @@ void session_excuse(Session *session, Duration stall)
 bool session_tick(Session *session, GError **error)
 {
     Instant now = session_now(session);
-    if (g_hash_table_size(session->pending) > 0 && now - session->waiting_since >= REQUEST_TIMEOUT)
+    if (session->greeted && g_hash_table_size(session->pending) > 0 &&
+        now - session->waiting_since >= REQUEST_TIMEOUT)
         return raise_error(error, ERROR_FAILED, "it answered no request for %s",
                            duration_format(REQUEST_TIMEOUT).text);
     if (!session->open)

@@ -19,6 +19,11 @@ Session *session_new(const World *world, const Host *host);
 void session_free(Session *session);
 
 void session_connect(Session *session);
+
+/* REQUEST_TIMEOUT counts from here. Until then the link keeps the time, as a host may have to wait
+ * for its turn to be dialled. */
+void session_note_hello(Session *session);
+
 void session_disconnect(Session *session);
 bool session_is_connected(const Session *session);
 

@@ -84,6 +84,15 @@ static void a_run_over_budget_opens_nowhere(void **state G_GNUC_UNUSED)
     assert_never(dry, "claimed");
 }
 
+static void the_wait_for_a_login_is_not_held_against_a_host(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(slow, ON_ALL, .hosts = 3, LENIENT, .queued = 3 * MINUTE);
+    assert_verdict(slow, VERDICT_PASSED, "struck");
+    SIMULATE(mute, ON_ALL, .hosts = 3, LENIENT, .queued = 3 * MINUTE, .ignores = "status");
+    assert_verdict(mute, VERDICT_REFUSED, "answered no request for 1m");
+    assert_near(mute.result->elapsed, 4 * MINUTE, SLACK);
+}
+
 static void waves_widen_only_while_the_kpis_hold(void **state G_GNUC_UNUSED)
 {
     SIMULATE(held, WAVES, .hosts = 6, LENIENT);
@@ -111,6 +120,7 @@ int main(void)
         cmocka_unit_test(a_rollback_waits_until_faults_out_of_reach_have_expired),
         cmocka_unit_test(a_host_where_nothing_was_struck_is_no_pass),
         cmocka_unit_test(a_run_over_budget_opens_nowhere),
+        cmocka_unit_test(the_wait_for_a_login_is_not_held_against_a_host),
         cmocka_unit_test(waves_widen_only_while_the_kpis_hold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -182,8 +182,8 @@ void simulated_agent_send(void *context, const Host *host, json_t *message)
     if (message_is(message, "end"))
         simulation->outcome.end_first = simulation->last_event < simulation->now;
     simulation_schedule(simulation,
-                        (Happening){simulation->now + HOP, receive, true, agent->connection,
-                                    .message = message, .agent = agent});
+                        (Happening){MAX(simulation->now, agent->reachable) + HOP, receive, true,
+                                    agent->connection, .message = message, .agent = agent});
 }
 
 static void lose(Simulation *simulation, const Happening *happening)
@@ -207,7 +207,8 @@ void simulated_agent_connect(void *context, const Host *host)
     agent->connection = ++agent->connections;
     agent->frozen = agent->cut_off || (scenario->agents && agent->connections > scenario->agents) ||
                     (agent->troubled && g_strcmp0(scenario->refuses, "hello") == 0);
-    later(agent, 2 * HOP, agent->frozen ? lose : greet, 0);
+    agent->reachable = simulation->now + scenario->queued;
+    later(agent, scenario->queued + 2 * HOP, agent->frozen ? lose : greet, 0);
 }
 
 void simulated_agent_disconnect(void *context, const Host *host)

@@ -71,6 +71,7 @@ typedef struct {
      * misses then apply to h2 alone, and traces read "apply@h2 1". */
     unsigned hosts;
     bool halted, store_fails;
+    Duration queued; /* how long each connection waits for its turn to log in */
 } Scenario;
 
 typedef struct {

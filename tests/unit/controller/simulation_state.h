@@ -27,7 +27,8 @@ typedef struct {
 struct SimulatedAgent {
     Simulation *simulation;
     const Host *host;
-    bool troubled; /* the scenario's troubles apply to it */
+    Instant reachable; /* when its connection is made */
+    bool troubled;     /* the scenario's troubles apply to it */
     unsigned connection, connections;
     bool open, frozen, aborted, cut_off;
     Instant heard;
