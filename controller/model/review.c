@@ -109,6 +109,22 @@ static bool settle_baseline(Experiment *experiment, const Node *document, GError
     return true;
 }
 
+/* The waves of a step are steps of their own, with the same conditions. */
+static void warnings_drop_repeats(GPtrArray *warnings)
+{
+    size_t count = 0;
+    g_autofree char **all = (char **)g_ptr_array_steal(warnings, &count);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < count; i++) {
+        if (g_hash_table_contains(seen, all[i])) {
+            g_free(all[i]);
+        } else {
+            g_hash_table_add(seen, all[i]);
+            g_ptr_array_add(warnings, all[i]);
+        }
+    }
+}
+
 bool experiment_review(Experiment *experiment, const Node *document, GError **error)
 {
     PTR_ARRAY_FOREACH (Condition, condition, experiment->abort)
@@ -137,5 +153,6 @@ bool experiment_review(Experiment *experiment, const Node *document, GError **er
             review_samples(experiment, condition, experiment->baseline, "the baseline",
                            "it has nothing to compare with");
     }
+    warnings_drop_repeats(experiment->warnings);
     return true;
 }

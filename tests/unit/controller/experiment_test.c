@@ -95,6 +95,9 @@ static void the_default_baseline_collects_enough_samples(void **state G_GNUC_UNU
     assert_int_equal(strict->baseline, 100 * SECOND);
 }
 
+#define WAVES                                                                                      \
+    "steps: {fault: net.partition, target: {cgroup: a}, for: 5s, hosts: all, waves: [1, 2, 3], "
+
 static void what_cannot_be_judged_is_warned_of(void **state G_GNUC_UNUSED)
 {
     static const char *const cases[][2] = {
@@ -103,6 +106,8 @@ static void what_cannot_be_judged_is_warned_of(void **state G_GNUC_UNUSED)
         {HEAD "steps: {wait: 5s, expect: web.p95 < 1s, settle: 4s}", "step of 1s holds 10"},
         {HEAD "steps: {wait: 5s, expect: web.max < 1s over 9s}", "longer than the step"},
         {HEAD "steps: {wait: 5s, expect: web.max < 2s}", "timeout"},
+        {HEAD WAVES "expect: web.p99 < 1s}", "needs 100"},
+        {HEAD WAVES "expect: web.max < 2s}", "timeout"},
         {HEAD STEP "steady: web.p99 < 1s\nbaseline: 1s", "allow 10s"},
         {HEAD STEP "steady: web.p99 < 1s", "lengthened to 10s"},
         {HEAD STEP "baseline: 1s", "no effect"},
