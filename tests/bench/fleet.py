@@ -1,4 +1,4 @@
-"""How a run scales with its hosts: real agents by the hundred, and simulated ones by the thousand."""
+"""How a run scales: real agents by the hundred, and simulated ones by the thousand."""
 
 import json
 import os
@@ -102,7 +102,7 @@ def peak_mib(command: Command) -> float:
     """Waits for its end. The peak includes that of this process, from before the `exec`."""
     _, status, usage = os.wait4(command.pid, 0)
     command.process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_maxrss / 1024
+    return float(usage.ru_maxrss) / 1024
 
 
 def crowd(box: Sandbox, rounds: int) -> Iterator[Figure]:

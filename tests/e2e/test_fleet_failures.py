@@ -64,6 +64,7 @@ def test_controllers_race_and_die(box):
     dead = shops.strike("h1", "h2")
     [listed] = shops.ask("status")["runs"]
     dead.process.kill()
+    assert shops.cut() == {"h1", "h2"}
     assert listed["run"] in shops.run("h3").verdict("refused")["reason"]
 
     def succeed():
