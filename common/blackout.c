@@ -182,8 +182,6 @@ static bool window_read(Blackout *blackout, const Phrase *phrase, const Node *no
 /* GLib would also take a POSIX rule, in which UTC+2 is two hours behind. */
 static GTimeZone *zone_find(const char *name)
 {
-    if (!name)
-        return g_time_zone_new_local();
     if (g_ascii_strcasecmp(name, "UTC") == 0 || g_str_equal(name, "Z"))
         return g_time_zone_new_utc();
     g_autofree char *path =
@@ -204,6 +202,10 @@ static bool blackout_parse(const Param *param G_GNUC_UNUSED, const Node *node, v
     g_autofree char *zone = phrase.zone;
     if (!read)
         return false;
+    if (!zone)
+        return node_fail(error, node,
+                         "end the window with its time zone, such as UTC or Europe/Berlin, so that "
+                         "it means the same on every host");
     blackout->text = text_abridge(node->text, 200);
     blackout->zone = zone_find(zone);
     return blackout->zone ||

@@ -1,4 +1,4 @@
-/* Times at which no fault may be in place, as people write them: "Fri 16:00 to Mon 08:00",
+/* Times at which no fault may be in place, as people write them: "Fri 16:00 to Mon 08:00 UTC",
  * "Mon-Fri 22:00-06:00 Europe/Berlin", "2031-12-24 to 2031-12-26 UTC". */
 #pragma once
 
@@ -6,8 +6,8 @@
 
 typedef struct {
     char *text;
-    GTimeZone *zone; /* this host's, if the text names none */
-    unsigned days;   /* those on which it begins, with bit 0 for Monday; 0 if it is dated */
+    GTimeZone *zone;
+    unsigned days; /* those on which it begins, with bit 0 for Monday; 0 if it is dated */
 
     /* Seconds on the zone's clocks: from the start of such a day, or of 1970 if it is dated. */
     int64_t from, to;

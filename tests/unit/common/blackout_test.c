@@ -34,7 +34,7 @@ TEST(each_window_begins_and_ends_to_the_second)
         {"Fri 22:00-06:00 in America/Los_Angeles", "2031-01-04T06:00", "2031-01-04T14:00"},
         {"Tues, Thursdays 12am-12pm UTC", "2031-01-02T00:00", "2031-01-02T12:00"},
         {"Sat-Sun UTC", "2031-01-04T00:00", "2031-01-06T00:00"},
-        {"Sat and Sun", "2031-01-03T15:00", "2031-01-05T15:00"},
+        {"Sat and Sun Asia/Tokyo", "2031-01-03T15:00", "2031-01-05T15:00"},
         {"Sun-Tue Pacific/Kiritimati", "2031-01-04T10:00", "2031-01-07T10:00"},
         {"22:00-06:00 Europe/Berlin", "2031-07-01T20:00", "2031-07-02T04:00"},
         {"22:00-06:00 Europe/Berlin", "2031-03-29T21:00", "2031-03-30T04:00"},
@@ -46,7 +46,7 @@ TEST(each_window_begins_and_ends_to_the_second)
         {"2031-12-24T18:00:00..2032-01-02T08:00Z", "2031-12-24T18:00", "2032-01-02T08:00"},
         {"2031-12-31 22:00-02:00 UTC", "2031-12-31T22:00", "2032-01-01T02:00"},
     };
-    g_setenv("TZ", "Asia/Tokyo", TRUE);
+    g_setenv("TZ", "America/Lima", TRUE);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GPtrArray) policies = policies_with(cases[i].window, NULL);
         int64_t from = moment(cases[i].from), to = moment(cases[i].to);
@@ -74,6 +74,7 @@ TEST(a_window_that_is_unclear_is_an_error)
 {
     static const Case cases[] = {
         {"Sat Europe/Berln", "unknown time zone 'Europe/Berln'"},
+        {"Fri 16:00 to Mon 08:00", "end the window with its time zone"},
         {"Sat UTC+2", "unknown time zone"},
         {"Sat Europe", "unknown time zone"},
         {"Sat CEST", "unknown time zone"},
