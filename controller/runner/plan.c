@@ -178,7 +178,7 @@ static bool plan_choose_for(Task *task, GError **error)
         return true;
     task->posts = posts_choose(task->runner, step->hosts, step->wave, error);
     PTR_ARRAY_FOREACH (Post, post, task->posts) {
-        post->struck |= task->results == task->runner->result->steps;
+        post->struck = true;
         StepHost host = {.name = g_strdup(post->name)};
         g_array_append_val(task_result(task)->hosts, host);
     }

@@ -16,7 +16,7 @@ typedef struct {
     Session *session;
     bool polled;   /* the census waits for it */
     bool enlisted; /* the run is to be open there */
-    bool struck;   /* a step acts there */
+    bool struck;   /* a step acts there, or the rollback does */
 
     bool greeted;   /* the agent on this connection has answered */
     bool hooked;    /* it was asked for something that must be undone, and gets `end` and `close` */
