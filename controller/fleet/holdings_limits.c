@@ -106,10 +106,14 @@ static bool claim_is_lone_zone(const Holdings *holdings, const Claim *claim)
 /* Whether what the group stands for would go on in other zones. */
 static bool group_spares_zone(const Holdings *holdings, const Group *group, const char *zone)
 {
-    const GPtrArray *hosts = g_strcmp0(group->label, zone) == 0
-                                 ? holdings->reckoning->census->roster->hosts
-                                 : group->hosts;
-    return label_count_values(hosts, zone) >= FEWEST_ZONES;
+    const Census *census = holdings->reckoning->census;
+    const GPtrArray *hosts =
+        g_strcmp0(group->label, zone) == 0 ? census->roster->hosts : group->hosts;
+    g_autoptr(GPtrArray) up = g_ptr_array_new();
+    PTR_ARRAY_FOREACH (Host, host, hosts)
+        if (!census_finds_down(census, host))
+            g_ptr_array_add(up, host);
+    return label_count_values(up, zone) >= FEWEST_ZONES;
 }
 
 /* `zone` is the label, if the claim is one zone and no other run holds anything. */
@@ -124,7 +128,7 @@ static bool group_admit_default(const Holdings *holdings, const Group *group, co
                        "%u of the %u hosts of %s would be struck, but max_share is a third unless "
                        "the policy file sets it, which allows %u%s",
                        group->struck, group->hosts->len, name, default_allows(group),
-                       zone ? ", or one whole group out of three or more" : "");
+                       zone ? ", or one whole group out of three or more that are up" : "");
 }
 
 static bool group_admit(const Group *group, const Policy *policy, GError **error)

@@ -137,6 +137,14 @@ TEST(one_whole_zone_of_three_may_go_alone)
     g_auto(World) pair = world_new(6, 2, "{}");
     pair.group = "zone";
     assert_refused(&pair, 0, 3, 2, "three or more");
+
+    g_auto(World) ailing = world_new(6, 3, "{group_by: zone}");
+    ailing.group = "zone";
+    world_say(&ailing, 2, NULL);
+    assert_true(world_claim(&ailing, "c", 0, 2, 3));
+    budget_release(ailing.record, "c", NULL);
+    world_say(&ailing, 5, NULL);
+    assert_refused(&ailing, 0, 2, 3, "three or more that are up");
 }
 
 TEST(hosts_count_once_and_runs_of_other_stores_count_too)
