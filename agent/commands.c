@@ -120,6 +120,47 @@ static void serve_stop(Site *site, Request *request, const json_t *message)
     agent_run_report_left(run, request);
 }
 
+/* Takes the oldest gate that asks `question`, or the oldest of all, off the run's list. */
+static json_t *run_take_gate(AgentRun *run, const char *question)
+{
+    for (size_t i = 0; i < json_array_size(run->gates); i++) {
+        json_t *gate = json_array_get(run->gates, i);
+        if (*question && !g_str_equal(question, message_text(gate, "question")))
+            continue;
+        json_incref(gate);
+        json_array_remove(run->gates, i);
+        return gate;
+    }
+    return NULL;
+}
+
+static void serve_tell(Site *site, Request *request, const json_t *message)
+{
+    g_autoptr(GError) error = NULL;
+    const char *prefix = message_text(message, "run"), *text = message_text(message, "text");
+    AgentRun *run = run_id_check(prefix, &error) ? run_find(site, prefix, &error) : NULL;
+    bool note = g_str_equal(message_text(message, "verb"), "note");
+    g_autoptr(json_t) gate = run && !note ? run_take_gate(run, text) : NULL;
+    if (!run) {
+        request_answer(request, NULL, error);
+    } else if (!agent_run_is_attended(run) || (!note && (!gate || run->abort_reason))) {
+        request_fail(request, ERROR_REFUSED, "run %s %s", run->id,
+                     note    ? "has lost its controller"
+                     : *text ? "is not waiting for that approval"
+                             : "is not waiting for an approval");
+    } else {
+        outlet_send(run->outlet, "told",
+                    json_pack("{ss ss ss ss sI}", "verb", message_text(message, "verb"), "user",
+                              message_text(message, "user"), "text", text, "nonce",
+                              message_text(message, "nonce"), "gate",
+                              (json_int_t)message_integer(gate, "gate")));
+        request_answer(
+            request,
+            json_pack("{ss sO*}", "run", run->id, "question", json_object_get(gate, "question")),
+            NULL);
+    }
+}
+
 static bool halt_is_drained(void *pending)
 {
     return ((const Pending *)pending)->site->lingering == 0;
@@ -237,7 +278,7 @@ HostCommand host_command_find(const char *type)
     } commands[] = {
         {"status", serve_status}, {"stop", serve_stop},       {"halt", serve_halt},
         {"resume", serve_resume}, {"recover", serve_recover}, {"settle", serve_settle},
-        {"doctor", serve_doctor},
+        {"doctor", serve_doctor}, {"tell", serve_tell},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_str_equal(commands[i].type, type))

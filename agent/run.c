@@ -47,6 +47,7 @@ static void run_clear(void *data)
     outlet_unref(run->outlet);
     g_free(run->id);
     g_free(run->name);
+    json_decref(run->gates);
     g_free(run->phase);
     g_free(run->budget);
     g_free(run->abort_reason);
@@ -212,6 +213,8 @@ void agent_run_hear(AgentRun *run, const json_t *message)
     if (message_is(message, "heartbeat") && *message_text(message, "phase")) {
         g_free(run->phase);
         run->phase = text_abridge(message_text(message, "phase"), LABEL_CHARACTERS);
+        json_decref(run->gates);
+        run->gates = json_deep_copy(json_object_get(message, "gates"));
     }
 }
 
@@ -338,8 +341,8 @@ json_t *agent_run_describe(const AgentRun *run)
     json_t *faults = json_array();
     for (const GList *item = run->placed.head; item; item = item->next)
         hold_describe(item->data, faults);
-    return json_pack("{ss ss si ss sI so sb ss*}", "run", run->id, "name", run->name, "pid",
+    return json_pack("{ss ss si ss sI so sb ss* sO*}", "run", run->id, "name", run->name, "pid",
                      run->outlet->pid, "phase", run->phase, "age_ms",
                      (json_int_t)((clock_now() - run->opened) / MILLISECOND), "faults", faults,
-                     "strikes", run->strikes, "budget", run->budget);
+                     "strikes", run->strikes, "budget", run->budget, "gates", run->gates);
 }

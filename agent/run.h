@@ -17,7 +17,8 @@ typedef struct {
     Outlet *outlet;
     RunStage stage;
     char *id, *name, *phase;
-    char *budget; /* the id of the record that holds its claim, or NULL */
+    char *budget;  /* the id of the record that holds its claim, or NULL */
+    json_t *gates; /* the approvals that its controller awaits, or NULL */
     uint64_t seed;
     Venture venture;
     bool dry_run;

@@ -12,6 +12,10 @@ typedef struct {
     int64_t seed, announce_fd;
     char *policy, *inventory, *fleet, *settle, *join;
     GArray *set; /* char * */
+    char *report, *markdown, *junit;
+    char *id, *origin, *user; /* of a run that another command starts */
+    int64_t files_fd;
+    bool decline;
     bool relabel;
     GArray *servers;            /* Peer */
     GArray *labels, *addresses; /* char * */
@@ -58,6 +62,22 @@ typedef struct {
             .help = "allow a fault on the whole host with no abort rule"                           \
     }
 
+#define FLAG_REPORT                                                                                \
+    {                                                                                              \
+        "report", &param_text, offsetof(Options, report),                                          \
+            .help = "write a report to this HTML file"                                             \
+    }
+#define FLAG_MARKDOWN                                                                              \
+    {                                                                                              \
+        "markdown", &param_text, offsetof(Options, markdown),                                      \
+            .help = "write a report to this Markdown file"                                         \
+    }
+#define FLAG_JUNIT                                                                                 \
+    {                                                                                              \
+        "junit", &param_text, offsetof(Options, junit),                                            \
+            .help = "write the checks to this JUnit XML file"                                      \
+    }
+
 /* Borrows the options' text. */
 Reach options_reach(const Options *options);
 
@@ -95,7 +115,7 @@ struct Command {
 
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
-    command_load, command_keeper, command_scout, command_fleet;
+    command_load, command_keeper, command_scout, command_fleet, command_approve, command_note;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

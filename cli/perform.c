@@ -1,32 +1,61 @@
 #include "cli/perform.h"
 
 #include "cli/output.h"
+#include "cli/reports.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/verdict.h"
-#include "common/document.h"
+#include "controller/local/caller.h"
+#include "controller/notify/notifier.h"
+
+/* Borrows the text, and ends with NULL. */
+static const char **options_sets(const Options *options)
+{
+    const char **sets = g_new0(const char *, (options->set ? options->set->len : 0) + 1);
+    size_t count = 0;
+    ARRAY_FOREACH (char *, set, options->set)
+        sets[count++] = *set;
+    return sets;
+}
 
 Experiment *experiment_read(const char *path, const Options *options, GError **error)
 {
-    g_autoptr(Node) document = document_load(path, error);
-    if (!document)
+    auto_fd fd = options->files_fd ? (int)options->files_fd : -1;
+    g_autoptr(json_t) files = fd >= 0 ? json_loadfd(fd, 0, NULL) : NULL;
+    if (fd >= 0 && !files) {
+        g_set_error(error, SQUALL_ERROR, ERROR_FAILED, "the experiment was not handed over");
         return NULL;
-    g_autoptr(GPtrArray) overrides = g_ptr_array_new();
-    ARRAY_FOREACH (char *, override, options->set)
-        g_ptr_array_add(overrides, *override);
-    g_ptr_array_add(overrides, NULL);
-    const LoadOptions load = {.overrides = (const char *const *)overrides->pdata};
-    return experiment_load(document, &load, error);
+    }
+    g_autofree const char **sets = options_sets(options);
+    return experiment_load_file(&(LoadOptions){sets, .path = path, .files = files}, error);
 }
 
 Result *experiment_observe(const Experiment *experiment, const Options *options, Observer observer)
 {
-    const RunOptions run = {.reach = options_reach(options),
-                            .seed = options->seed,
-                            .seeded = options->seeded,
-                            .dry_run = options->dry_run,
-                            .yes = options->yes,
-                            .observer = observer};
-    return experiment_run(experiment, &run);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Settings) settings = settings_load(&error);
+    if (!settings || !reports_check(options, &error))
+        return result_from_error(experiment_name(experiment), error);
+    g_autofree char *id = options->id ? g_strdup(options->id) : run_id_new();
+    RunOptions run = {options_reach(options),      .seed = options->seed, .seeded = options->seeded,
+                      .dry_run = options->dry_run, .yes = options->yes,   .id = id,
+                      .observers = {observer}};
+    if (options->dry_run)
+        return experiment_run(experiment, &run);
+
+    g_autofree char *user = options->user ? g_strdup(options->user) : caller_name();
+    g_autofree const char **sets = options_sets(options);
+    const Provenance provenance = {id, user, options->origin ? options->origin : "command",
+                                   experiment_path(experiment), sets};
+    Recorder *recorder = recorder_new(experiment, &provenance, settings);
+    Notifier *notifier = notifier_new(experiment, &provenance, settings);
+    run.observers[1] = recorder_observer(recorder);
+    run.observers[2] = notifier_observer(notifier);
+    Result *result = experiment_run(experiment, &run);
+    g_autoptr(json_t) dossier = recorder_finish(recorder, result);
+    notifier_finish(notifier, result);
+    if (!reports_write(options, dossier, &error))
+        result_add_finding(result, VERDICT_ERROR, error->message);
+    return result;
 }
 
 /* `aside` keeps it off stdout, which then belongs to the user's command. */

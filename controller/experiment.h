@@ -5,22 +5,35 @@
 
 typedef struct Experiment Experiment;
 
-/* Both members end with NULL, or are NULL. */
+/* Each member may be NULL, and the lists end with NULL. */
 typedef struct {
     const char *const *overrides; /* "NAME=VALUE", from `--set` */
 
     /* For `inject -- COMMAND`. The document has one step, a fault, which holds while the command
      * runs, and which may lack `target` and `for`. */
     const char *const *command;
+
+    const char *path;    /* of the document, beside which `use` looks */
+    const json_t *files; /* from experiment_files: read in place of the disk */
 } LoadOptions;
 
 /* Borrows its arguments, and `options` may be NULL. Needs no root and changes nothing. Fails with
  * ERROR_INVALID. */
 Experiment *experiment_load(const Node *document, const LoadOptions *options, GError **error);
+
+/* The same, of the file at `options->path`. */
+Experiment *experiment_load_file(const LoadOptions *options, GError **error);
 void experiment_free(Experiment *experiment);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Experiment, experiment_free)
 
 const char *experiment_name(const Experiment *experiment);
+
+/* Of its file, as given; or NULL. */
+const char *experiment_path(const Experiment *experiment);
+
+/* An object that maps the path of its file, and of each that it uses, to the text. One that has no
+ * file is under "". Borrowed. */
+json_t *experiment_files(const Experiment *experiment);
 
 /* What is valid but probably not meant: char *, each led by `file:line:column: ` if it has one. */
 const GPtrArray *experiment_warnings(const Experiment *experiment);

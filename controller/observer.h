@@ -36,6 +36,7 @@ typedef struct {
     Duration phase_length; /* expected, and at most that in recovery; 0 if unknown */
     const GArray *probes;  /* ProbeFigures */
     const GArray *steps;   /* StepResult */
+    const json_t *gates;   /* the approvals that are awaited: each {gate, question} */
 } Snapshot;
 
 #define SNAPSHOT_INTERVAL (250 * MILLISECOND)
@@ -48,6 +49,15 @@ typedef struct {
 
     /* Once the plan stands: every SNAPSHOT_INTERVAL, after events, and last with PHASE_DONE. */
     void (*on_snapshot)(void *context, const Snapshot *snapshot);
+
+    /* Once, when the plan stands and the run begins to measure. */
+    void (*on_begin)(void *context);
+
+    /* When a run that has begun is cut short, just after its faults were told to end. */
+    void (*on_stop)(void *context, Verdict verdict, const char *reason);
+
+    /* What a person has noted. Without this, it is told as an event. */
+    void (*on_note)(void *context, Duration elapsed, const char *user, const char *text);
 
     /* Once, when the first fault is active. */
     void (*on_active)(void *context, const char *id);

@@ -5,9 +5,11 @@
 #include <signal.h>
 
 #include "common/worker.h"
+#include "controller/local/caller.h"
 #include "controller/local/child.h"
 #include "controller/local/enclosure.h"
 #include "controller/local/keeper_process.h"
+#include "controller/local/prompt.h"
 #include "controller/runner/runner.h"
 
 typedef struct {
@@ -16,6 +18,7 @@ typedef struct {
     Event *timer, *locating;
     GPtrArray *signals; /* Event */
     GPtrArray *sources; /* ProbeSource */
+    Prompt *prompt;
     Fleet *fleet;
     GHashTable *lines; /* from a Host to its Line */
     Worker *clerk;     /* for the record, or NULL */
@@ -133,6 +136,17 @@ static void run_record_change(void *context, RecordChange change, void *subject)
     run->change = change;
     run->change_subject = subject;
     worker_submit(run->clerk, clerk_work, clerk_on_done, run);
+}
+
+static void run_on_answer(void *context, bool yes)
+{
+    g_autofree char *user = caller_name();
+    runner_on_answer(((Run *)context)->runner, yes, user);
+}
+
+static bool run_ask(void *context, bool asking)
+{
+    return prompt_listen(((Run *)context)->prompt, asking);
 }
 
 static void run_on_locating(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED,
@@ -324,7 +338,7 @@ static int64_t run_seed(const Experiment *experiment, const RunOptions *options)
 static Result *run_drive(Run *run, const RunOptions *options, GError **error)
 {
     const Experiment *experiment = run->experiment;
-    g_autofree char *id = g_strdup_printf("%08x", g_random_int());
+    const char *id = options->id;
     g_autoptr(Policy) policy = policy_load(policy_path(options->reach.policy), error);
     if (!policy || !policy_check_kinds(policy, error))
         return NULL;
@@ -342,6 +356,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         .agent_send = run_agent_send,
         .agent_disconnect = run_agent_disconnect,
         .record_change = run_record_change,
+        .ask = run_ask,
         .probes_start = run_probes_start,
         .probe_located = run_probe_located,
         .command_find = run_command_find,
@@ -370,6 +385,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
 
 static void run_clear(Run *run, Result *result)
 {
+    prompt_free(run->prompt);
     g_hash_table_unref(run->lines);
     g_clear_pointer(&run->clerk, worker_free);
     g_clear_pointer(&run->fleet, fleet_free);
@@ -389,6 +405,11 @@ static void run_clear(Run *run, Result *result)
     event_free(run->locating);
 }
 
+char *run_id_new(void)
+{
+    return g_strdup_printf("%08x", g_random_int());
+}
+
 Result *experiment_run(const Experiment *experiment, const RunOptions *options)
 {
     g_autoptr(Loop) loop = loop_new();
@@ -399,6 +420,7 @@ Result *experiment_run(const Experiment *experiment, const RunOptions *options)
         .locating = evtimer_new(loop, run_on_locating, &run),
         .signals = g_ptr_array_new_with_free_func((GDestroyNotify)event_free),
         .sources = g_ptr_array_new_with_free_func(source_free),
+        .prompt = prompt_new(loop, run_on_answer, &run),
         .lines = g_hash_table_new_full(NULL, NULL, NULL, line_free),
         .held = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
         .enclosures = g_ptr_array_new(),

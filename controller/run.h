@@ -8,11 +8,14 @@
 typedef struct {
     Reach reach;
     bool dry_run;
-    bool yes; /* `--yes`: a fault on the whole host needs no abort rule */
+    bool yes;    /* `--yes`: a fault on the whole host needs no abort rule */
     bool seeded; /* `--seed`: it takes the place of the file's */
     int64_t seed;
-    Observer observer;
+    const char *id; /* from run_id_new */
+    Observer observers[3];
 } RunOptions;
+
+char *run_id_new(void);
 
 /* Returns when the run is over and undone, with a result for every outcome. Starts the agent if
  * none runs, as a re-execution of this program. Meanwhile SIGINT, SIGTERM and SIGHUP abort the run,

@@ -20,7 +20,14 @@ static const Param run_flags[] = {
     FLAG_INVENTORY,
     FLAG_FLEET,
     FLAG_JSON,
+    FLAG_REPORT,
+    FLAG_MARKDOWN,
+    FLAG_JUNIT,
     FLAG_POLICY,
+    {"id", &param_text, .offset = offsetof(Options, id)},
+    {"origin", &param_text, .offset = offsetof(Options, origin)},
+    {"user", &param_text, .offset = offsetof(Options, user)},
+    {"files_fd", &param_integer, .offset = offsetof(Options, files_fd)},
     {0},
 };
 

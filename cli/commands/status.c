@@ -33,6 +33,13 @@ static void run_draw(const json_t *run, Page *page)
     page_paragraph(page, TONE_PLAIN, "%s: %s, started %s ago%s", message_text(run, "name"),
                    message_text(run, "phase"), milliseconds_format(run, "age_ms").text, by);
     names_draw(page, 2, "hosts", hosts);
+    const json_t *gates = json_object_get(run, "gates");
+    for (size_t i = 0; i < json_array_size(gates); i++) {
+        page_pad(page, 2);
+        page_paragraph(page, TONE_WARN, "waits for `squall approve %s`: %s",
+                       message_text(run, "run"),
+                       message_text(json_array_get(gates, i), "question"));
+    }
     size_t most = hosts ? NAMES_MAX : SIZE_MAX;
     for (size_t i = 0; i < MIN(json_array_size(faults), most); i++)
         fault_draw(json_array_get(faults, i), page);

@@ -99,13 +99,13 @@ static void progress_draw(Progress *progress, const Snapshot *snapshot)
     progress->next_report = snapshot->elapsed + PLAIN_INTERVAL;
 }
 
-/* A program's output would be mixed up with the view. */
+/* A program's output, or a typed answer, would be mixed up with the view. */
 static bool program_may_write(const Snapshot *snapshot)
 {
     ARRAY_FOREACH (const StepResult, step, snapshot->steps)
         if (step->runs_program && step->status == STEP_RUNNING)
             return true;
-    return snapshot->phase == PHASE_ROLLBACK;
+    return snapshot->phase == PHASE_ROLLBACK || json_array_size(snapshot->gates) > 0;
 }
 
 static void progress_on_snapshot(void *context, const Snapshot *snapshot)
@@ -118,7 +118,8 @@ static void progress_on_snapshot(void *context, const Snapshot *snapshot)
         return;
     }
     progress_erase(progress);
-    if (snapshot->elapsed >= progress->next_report)
+    if (snapshot->elapsed >= progress->next_report &&
+        !(progress->live && json_array_size(snapshot->gates) > 0))
         progress_report(progress, snapshot);
 }
 

@@ -96,7 +96,7 @@ static void run_add_faults(json_t *run, const json_t *listed, const char *host)
 
 void digest_add_status(json_t *digest, const GPtrArray *answers)
 {
-    static const char *const keys[] = {"name", "phase", "age_ms", NULL};
+    static const char *const keys[] = {"name", "phase", "age_ms", "gates", NULL};
     g_autoptr(json_t) runs = json_object();
     json_t *halted = json_array();
     const json_t *run = NULL;

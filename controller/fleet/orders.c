@@ -128,7 +128,7 @@ json_t *fleet_status(const Reach *reach, GError **error)
 /* A run may be on just the hosts that were not heard, so to find none is then no plain refusal. */
 static char *round_find_run(Round *round, const char *prefix, GError **error)
 {
-    round_ask(round, (Question){"status", NULL, PATIENCE, status_has_run, prefix});
+    round_ask(round, (Question){"status", NULL, PATIENCE, status_has_run, .sought = prefix});
     g_autoptr(GError) failure = NULL;
     char *run = answers_find_run(round->answers, prefix, &failure);
     if (run)
@@ -161,6 +161,50 @@ json_t *fleet_stop(const Reach *reach, const char *run, GError **error)
     json_t *digest = round_digest(&round);
     json_object_set_new(digest, "run", json_text(id));
     return digest;
+}
+
+static bool reply_names_run(const void *sought G_GNUC_UNUSED, const json_t *reply)
+{
+    return json_object_get(reply, "run");
+}
+
+/* Every host of the run passes it on, and the nonce makes it count once. */
+static json_t *round_tell(Round *round, const char *id, const Telling *telling, GError **error)
+{
+    g_autofree char *nonce = g_uuid_string_random();
+    g_autoptr(json_t) members =
+        json_pack("{ss so so ss}", "verb", telling->verb, "user", json_text(telling->user), "text",
+                  json_text(telling->text), "nonce", nonce);
+    round_ask(round, (Question){"tell", id, PATIENCE, reply_names_run, .members = members});
+    const char *why = "has just ended";
+    PTR_ARRAY_FOREACH (const Answer, answer, round->answers) {
+        if (!answer->error && answer->reply)
+            return json_pack("{ss sO*}", "run", id, "question",
+                             json_object_get(answer->reply, "question"));
+        g_autofree char *lead = g_strconcat("run ", id, " ", NULL);
+        if (answer->error && g_str_has_prefix(answer->error->message, lead))
+            why = answer->error->message + strlen(lead);
+    }
+    g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "run %s %s", id, why);
+    return NULL;
+}
+
+json_t *fleet_tell(const Reach *reach, const Telling *telling, bool *unknown, GError **error)
+{
+    g_autofree char *text = g_utf8_make_valid(telling->text ? telling->text : "", -1);
+    *unknown = false;
+    if (g_str_equal(telling->verb, "note") &&
+        (!*g_strstrip(text) || g_utf8_strlen(text, -1) > NOTE_MAX_CHARACTERS)) {
+        g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "a note has from 1 to %d characters",
+                    NOTE_MAX_CHARACTERS);
+        return NULL;
+    }
+    g_auto(Round) round = {0};
+    if (!round_open(&round, reach, true, error))
+        return NULL;
+    g_autofree char *id = round_find_run(&round, telling->run, error);
+    *unknown = !id;
+    return id ? round_tell(&round, id, telling, error) : NULL;
 }
 
 typedef struct {

@@ -13,6 +13,19 @@ json_t *fleet_status(const Reach *reach, GError **error);
 /* `run` is an id, or the start of only one. */
 json_t *fleet_stop(const Reach *reach, const char *run, GError **error);
 
+#define NOTE_MAX_CHARACTERS 2000
+
+typedef struct {
+    const char *run;  /* an id, or the start of only one */
+    const char *verb; /* "approve", "decline" or "note" */
+    const char *user;
+    const char *text; /* the note; or the question that is answered, or NULL for the oldest */
+} Telling;
+
+/* Passes it to a run under way, with any reach. Returns {run}, with the `question` of an approval.
+ * `*unknown` is set if no host that answered has that run. */
+json_t *fleet_tell(const Reach *reach, const Telling *telling, bool *unknown, GError **error);
+
 /* The halt of this host, that of the others and the latch wait for none of each other. If the list
  * of hosts is faulty, it goes to those that can be read, and to this host. */
 json_t *fleet_halt(const Reach *reach);

@@ -105,9 +105,10 @@ static void respondent_ask(Respondent *respondent)
     if (!respondent->connected)
         uplink_connect(respondent->link);
     respondent->connected = true;
-    uplink_send(respondent->link,
-                json_pack("{s:s, s:I, s:o*}", "type", survey->question.type, "id",
-                          (json_int_t)survey->id, "run", run ? json_text(run) : NULL));
+    json_t *request = json_pack("{s:s, s:I, s:o*}", "type", survey->question.type, "id",
+                                (json_int_t)survey->id, "run", run ? json_text(run) : NULL);
+    json_object_update(request, survey->question.members);
+    uplink_send(respondent->link, request);
     respondent_await(respondent);
 }
 

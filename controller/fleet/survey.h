@@ -26,6 +26,8 @@ typedef struct {
      * connected for the next request. */
     bool (*suffices)(const void *sought, const json_t *reply);
     const void *sought;
+
+    json_t *members; /* more of the request, or NULL */
 } Question;
 
 typedef struct Survey Survey;

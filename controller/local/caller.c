@@ -53,6 +53,12 @@ void caller_clear(Caller *caller)
     g_strfreev(caller->environment);
 }
 
+char *caller_name(void)
+{
+    const char *behind = geteuid() == 0 ? g_getenv("SUDO_USER") : NULL;
+    return g_utf8_make_valid(behind ? behind : g_get_user_name(), -1);
+}
+
 bool caller_become(const Caller *caller)
 {
     return !caller->differs || (setgroups(caller->group_count, caller->groups) == 0 &&

@@ -19,5 +19,8 @@ bool caller_find(Caller *caller, GError **error);
 void caller_clear(Caller *caller);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Caller, caller_clear)
 
+/* Who is acting, for the record: the user who called sudo, or else this one. */
+char *caller_name(void);
+
 /* Safe between fork and exec. Sets errno on failure. */
 bool caller_become(const Caller *caller);

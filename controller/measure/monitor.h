@@ -55,6 +55,12 @@ void trial_set_sides(Trial *trial, const Condition *condition, const GByteArray 
 void trial_set_end(Trial *trial, Instant until);
 bool monitor_trial_is_complete(const Monitor *monitor, const Trial *trial);
 
+/* For a trial of one condition that is waited for: whether its latest window holds. */
+bool trial_is_attained(const Trial *trial);
+
+/* Frees such a trial, and returns what that window showed. */
+CheckResult monitor_close_wait(Monitor *monitor, Trial *trial);
+
 /* Appends a CheckResult for each condition, and frees the trial. */
 void monitor_close_trial(Monitor *monitor, Trial *trial, GArray *checks);
 

@@ -27,7 +27,7 @@ char *fault_step_describe(const Step *step, const FaultSpec *spec)
     return g_string_free(text, false);
 }
 
-char *step_describe(const Step *step)
+static char *action_describe(const Step *step)
 {
     switch (step->action) {
     case ACTION_FAULT:
@@ -41,7 +41,17 @@ char *step_describe(const Step *step)
         return hosts ? g_strdup_printf("run %s (hosts: %s)", command, hosts)
                      : g_strconcat("run ", command, NULL);
     }
+    case ACTION_APPROVE:
+        return g_strconcat("approve: ", step->question, NULL);
     default:
-        return g_strdup_printf("%u in parallel", step->children->len);
+        return g_strdup_printf("%u in %s", step->children->len,
+                               step->action == ACTION_PARALLEL ? "parallel" : "order");
     }
+}
+
+char *step_describe(const Step *step)
+{
+    g_autofree char *action = action_describe(step);
+    const Condition *until = step->until ? step->until->pdata[0] : NULL;
+    return g_strjoin(", or until ", action, until ? until->text : NULL, NULL);
 }

@@ -1,5 +1,3 @@
-#include "common/document.h"
-#include "common/suggest.h"
 #include "controller/model/model.h"
 
 const Param experiment_params[] = {
@@ -28,51 +26,6 @@ const Param experiment_params[] = {
     {"seed", &param_integer, offsetof(Experiment, seed), .help = "repeats a run's random choices"},
     {0},
 };
-
-static bool check_vars(const Node *vars, GError **error)
-{
-    if (vars->kind != NODE_MAP)
-        return node_fail(error, vars, "'vars' maps names to values");
-    PTR_ARRAY_FOREACH (const Node, value, vars->children)
-        if (value->kind != NODE_SCALAR)
-            return node_fail(error, value, "a variable holds one value; " NODE_QUOTE_HINT);
-    return true;
-}
-
-static bool override_apply(Node *vars, const char *override, GError **error)
-{
-    const char *equals = strchr(override, '=');
-    if (!equals)
-        return raise_error(error, ERROR_INVALID, "--set %s: expected NAME=VALUE", override);
-    g_autofree char *name = g_strndup(override, equals - override);
-    if (node_get(vars, name)) {
-        node_set(vars, name, node_new_scalar(equals + 1));
-        return true;
-    }
-    if (!vars || vars->children->len == 0)
-        return raise_error(error, ERROR_INVALID,
-                           "--set: unknown variable '%s'; the experiment has no 'vars'", name);
-    g_autofree const char **names = g_new0(const char *, vars->children->len + 1);
-    for (unsigned i = 0; i < vars->children->len; i++)
-        names[i] = ((const Node *)vars->children->pdata[i])->key->text;
-    g_autofree char *hint = suggest_name(name, names);
-    return raise_error(error, ERROR_INVALID, "--set: unknown variable '%s'%s", name, hint);
-}
-
-static bool expand_vars(Node *document, const char *const *overrides, GError **error)
-{
-    if (document->kind != NODE_MAP)
-        return node_fail(error, document, "an experiment is a map with 'name' and 'steps'");
-    Node *vars = node_get(document, "vars");
-    if (node_is_empty(vars))
-        vars = NULL;
-    if (vars && !check_vars(vars, error))
-        return false;
-    for (const char *const *override = overrides; override && *override; override++)
-        if (!override_apply(vars, *override, error))
-            return false;
-    return document_expand(document, vars, error);
-}
 
 static void named_probe_free(void *data)
 {
@@ -198,10 +151,13 @@ Experiment *experiment_load(const Node *document, const LoadOptions *options, GE
     experiment->conditions = g_ptr_array_new_with_free_func((GDestroyNotify)condition_free);
     experiment->warnings = g_ptr_array_new_with_free_func(g_free);
     experiment->probe_hosts = g_ptr_array_new_with_free_func((GDestroyNotify)selector_free);
+    experiment->files = json_object();
+    experiment->path = options ? g_strdup(options->path) : NULL;
     experiment->command = options ? g_strdupv((char **)options->command) : NULL;
 
     g_autoptr(Node) expanded = node_copy(document);
-    if (!expand_vars(expanded, options ? options->overrides : NULL, error) ||
+    if (!composition_expand(expanded, options ? options : &(LoadOptions){0}, experiment->files,
+                            error) ||
         !params_load(expanded, experiment_params, experiment, error) ||
         !load_probes(experiment, error) || !load_limits(experiment, error) ||
         !load_rules(experiment, error) || !load_steps(experiment, error) ||
@@ -210,6 +166,12 @@ Experiment *experiment_load(const Node *document, const LoadOptions *options, GE
     if (!node_get(expanded, "seed"))
         experiment->seed = -1;
     return g_steal_pointer(&experiment);
+}
+
+Experiment *experiment_load_file(const LoadOptions *options, GError **error)
+{
+    g_autoptr(Node) document = composition_read(options->path, options, error);
+    return document ? experiment_load(document, options, error) : NULL;
 }
 
 void experiment_free(Experiment *experiment)
@@ -226,6 +188,8 @@ void experiment_free(Experiment *experiment)
     g_ptr_array_unref(experiment->probes);
     g_ptr_array_unref(experiment->warnings);
     g_ptr_array_unref(experiment->probe_hosts);
+    json_decref(experiment->files);
+    g_free(experiment->path);
     g_strfreev(experiment->command);
     params_clear(experiment_params, experiment);
     g_free(experiment);
@@ -234,6 +198,16 @@ void experiment_free(Experiment *experiment)
 const char *experiment_name(const Experiment *experiment)
 {
     return experiment->name;
+}
+
+const char *experiment_path(const Experiment *experiment)
+{
+    return experiment->path;
+}
+
+json_t *experiment_files(const Experiment *experiment)
+{
+    return experiment->files;
 }
 
 const GPtrArray *experiment_warnings(const Experiment *experiment)

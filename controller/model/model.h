@@ -12,7 +12,14 @@
 #define EXPERIMENT_MAX_PROBES 100
 #define EXPERIMENT_MAX_CONDITIONS 1000
 
-typedef enum { ACTION_FAULT, ACTION_WAIT, ACTION_RUN, ACTION_PARALLEL } Action;
+typedef enum {
+    ACTION_FAULT,
+    ACTION_WAIT,
+    ACTION_RUN,
+    ACTION_PARALLEL,
+    ACTION_APPROVE,
+    ACTION_SEQUENCE
+} Action;
 typedef enum { ON_FAIL_STOP, ON_FAIL_CONTINUE } OnFail;
 
 #define STEP_MAX_WAVES 100
@@ -28,16 +35,19 @@ typedef struct {
     Duration length; /* of its action, without `after`; NEVER if a program decides that */
 
     FaultSpec *fault;
-    GPtrArray *children; /* of a parallel: Step */
+    GPtrArray *children; /* of a parallel or a sequence, else NULL: Step */
     char **argv;         /* of a run, or of the command that holds a fault */
-    Duration timeout;    /* of a run */
+    Duration timeout;    /* of a run or an approval */
+    char *question;      /* of an approval */
+    GPtrArray *until;    /* one Condition, which ends the step; or NULL */
+    int64_t repeat;
 
     /* What a step with a command left open. Its spec holds stand-ins for these. */
     bool targets_command, lasts_longest;
     bool owns_command; /* by `target: {command}`: the command ends with the fault */
 
     /* Where it acts: its own, else those of a `parallel`, else for a fault the experiment's. NULL
-     * for the controller's host, and for a `wait` or a `parallel`. */
+     * for the controller's host, and for any step but a fault or a `run`. */
     const Selector *hosts;
     const Quota *wave; /* of a step that is one wave of several, which follow one another */
     bool widens;       /* a wave after the first: it starts only if the last one held */
@@ -47,6 +57,7 @@ typedef struct {
     Quota reach;            /* what `wave` points at */
     GPtrArray *peer_groups; /* of peers.c; NULL unless hosts are among its peers */
 
+    Node *until_node;
     GArray *expect_nodes, *child_nodes, *words; /* as loaded: Node *, Node * and char * */
 } Step;
 
@@ -67,6 +78,8 @@ struct Experiment {
     unsigned step_count; /* at every depth */
     char **command;      /* of `inject -- COMMAND`, or NULL */
     GPtrArray *warnings;
+    char *path;
+    json_t *files;
     GPtrArray *probe_hosts; /* Selector: the owner of those that probes have */
 
     Node *vars_node, *probes_node, *limits_node;
@@ -88,11 +101,26 @@ char *step_describe(const Step *step);
 /* The same of a fault step, with `spec` in place of its own. */
 char *fault_step_describe(const Step *step, const FaultSpec *spec);
 
+/* composition.c */
+
+/* Reads the file at `path`, from `options->files` if there are any. */
+Node *composition_read(const char *path, const LoadOptions *options, GError **error);
+
+/* Expands the variables of `document`, and puts what its steps `use` into it. Notes each text in
+ * `files`. */
+bool composition_expand(Node *document, const LoadOptions *options, json_t *files, GError **error);
+
+/* adoption.c */
+
+/* Makes `step`, which has `use`, a sequence of the steps of `used`, and adds the rest of that to
+ * `root`. */
+bool adoption_take(Node *root, Node *step, Node *used, GError **error);
+
 /* placement.c */
 
 /* What a step's place in the file gives it. */
 typedef struct {
-    const Selector *hosts; /* of the nearest `parallel` that has some */
+    const Selector *hosts; /* of the nearest step around it that has some */
     bool parallel, rollback;
 } Setting;
 

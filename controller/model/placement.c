@@ -9,7 +9,7 @@ const GArray *step_waves(const Step *step)
 static const Selector *hosts_inherit(const Step *step, const Setting *setting,
                                      const Experiment *experiment)
 {
-    if (step->action == ACTION_WAIT || step->action == ACTION_PARALLEL)
+    if (step->action != ACTION_FAULT && step->action != ACTION_RUN)
         return NULL;
     if (step->own_hosts)
         return step->own_hosts;
@@ -61,8 +61,9 @@ bool step_place(Step *step, const Node *node, const Setting *setting, Experiment
 {
     step->hosts = hosts_inherit(step, setting, experiment);
     experiment->spreads |= step->hosts || step_has_peer_hosts(step);
-    if (step->action == ACTION_WAIT && step->own_hosts)
-        return node_fail(error, step->own_hosts->node, "a 'wait' acts on no host");
+    if (step->own_hosts && !step->hosts && !step->children)
+        return node_fail(error, step->own_hosts->node,
+                         "a 'wait' acts on no host, nor does an approval");
     if (step->action == ACTION_FAULT && step->argv && step->hosts)
         return node_fail(error, step->hosts->node,
                          "a command that Squall starts for a fault runs on this host, so it cannot "

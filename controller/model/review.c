@@ -54,11 +54,24 @@ static void review_test(Experiment *experiment, const Condition *condition, Dura
         review_samples(experiment, condition, span, place, "it cannot pass");
 }
 
+/* A total that must be reached counts from the step's start. Anything else is judged in a window
+ * that is long enough to show it. */
+static void review_until(Experiment *experiment, Condition *condition, Duration span)
+{
+    bool total = (condition->metric == METRIC_COUNT || condition->metric == METRIC_FAILURES) &&
+                 (condition->accepts & ~ORDER_EQUAL) == ORDER_GREATER && !condition->relative;
+    if (!condition->window && !total && !metric_is_level(condition->metric))
+        condition->window = MAX(probe_default_window(condition->probe), time_needed(condition));
+    review_test(experiment, condition, span, "the step");
+}
+
 static void review_steps(Experiment *experiment, const GPtrArray *steps)
 {
     PTR_ARRAY_FOREACH (const Step, step, steps) {
         PTR_ARRAY_FOREACH (const Condition, condition, step->expect)
             review_test(experiment, condition, step->length - step->settle, "the step");
+        PTR_ARRAY_FOREACH (Condition, condition, step->until)
+            review_until(experiment, condition, step->length - step->settle);
         review_steps(experiment, step->children);
     }
 }

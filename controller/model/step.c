@@ -12,6 +12,10 @@ const Param step_params[] = {
      .help = "how much of its start `expect` ignores"},
     {"on_fail", &param_choice, offsetof(Step, on_fail), "whether later steps run if it fails",
      .fallback = "stop", .choices = (const char *const[]){"stop", "continue", NULL}},
+    {"until", &param_node, offsetof(Step, until_node),
+     .help = "a condition that ends it, and must come true"},
+    {"repeat", &param_integer, offsetof(Step, repeat), "how many times it is taken", PARAM_POSITIVE,
+     .maximum = EXPERIMENT_MAX_STEPS},
     {"hosts", &param_selector, offsetof(Step, own_hosts), .help = "where it acts"},
     {"waves", &param_quota, offsetof(Step, waves),
      "strikes this many hosts in turn, while the checks hold", .flags = PARAM_LIST},
@@ -20,6 +24,25 @@ const Param step_params[] = {
 
 static const Param wait_params[] = {
     {"wait", &param_duration, offsetof(Step, length), .help = "how long to do nothing"},
+    {0},
+};
+
+static const Param until_params[] = {
+    {"timeout", &param_duration, offsetof(Step, length), "how long to wait for the condition",
+     PARAM_POSITIVE, .fallback = "5m"},
+    {0},
+};
+
+static const Param approve_params[] = {
+    {"approve", &param_text, offsetof(Step, question), .help = "what a person must agree to"},
+    {"timeout", &param_duration, offsetof(Step, timeout), "how long the answer may take",
+     PARAM_POSITIVE, .fallback = "15m"},
+    {0},
+};
+
+static const Param sequence_params[] = {
+    {"steps", &param_node, offsetof(Step, child_nodes), "steps that run in order",
+     .flags = PARAM_LIST},
     {0},
 };
 
@@ -47,6 +70,8 @@ static const char *const action_names[] = {[ACTION_FAULT] = "fault",
                                            [ACTION_WAIT] = "wait",
                                            [ACTION_RUN] = "run",
                                            [ACTION_PARALLEL] = "parallel",
+                                           [ACTION_APPROVE] = "approve",
+                                           [ACTION_SEQUENCE] = "steps",
                                            NULL};
 
 static GPtrArray *list_load(Experiment *experiment, const GArray *nodes, const char *prefix,
@@ -57,6 +82,8 @@ static void step_free(Step *step)
     params_clear(step_params, step);
     params_clear(run_params, step);
     params_clear(parallel_params, step);
+    params_clear(approve_params, step);
+    g_clear_pointer(&step->until, g_ptr_array_unref);
     g_clear_pointer(&step->expect, g_ptr_array_unref);
     g_clear_pointer(&step->patterns, g_ptr_array_unref);
     g_clear_pointer(&step->children, g_ptr_array_unref);
@@ -81,7 +108,8 @@ static bool is_common_key(const char *key)
 
 static bool fail_without_action(const Node *node, GError **error)
 {
-    static const char need[] = "a step needs one of fault, wait, run and parallel";
+    static const char need[] =
+        "a step needs one of fault, wait, until, run, approve, parallel, steps and use";
     if (node->kind != NODE_MAP)
         return node_fail(error, node, "%s, as in 'wait: 5s'", need);
     PTR_ARRAY_FOREACH (const Node, child, node->children) {
@@ -108,7 +136,9 @@ static bool find_action(const Node *node, Action *action, GError **error)
         found = action_names[candidate];
         *action = candidate;
     }
-    return found || fail_without_action(node, error);
+    if (!found && node_get(node, "until"))
+        *action = ACTION_WAIT;
+    return found || node_get(node, "until") || fail_without_action(node, error);
 }
 
 static bool load_keys(Step *step, const Node *node, const Param *table, GError **error)
@@ -198,14 +228,16 @@ static bool load_run(Step *step, const Node *node, GError **error)
            step_take_words(step, node_get(node, "run"), error);
 }
 
-static bool load_parallel(Step *step, const Node *node, Experiment *experiment, const char *label,
-                          const Setting *outer, GError **error)
+static bool load_group(Step *step, const Node *node, Experiment *experiment, const char *label,
+                       const Setting *outer, GError **error)
 {
-    if (!load_keys(step, node, parallel_params, error))
+    bool parallel = step->action == ACTION_PARALLEL;
+    if (!load_keys(step, node, parallel ? parallel_params : sequence_params, error))
         return false;
     g_autofree char *prefix = g_strconcat(label, ".", NULL);
-    const Setting inner = {step->own_hosts ? step->own_hosts : outer->hosts, .parallel = true};
+    const Setting inner = {step->own_hosts ? step->own_hosts : outer->hosts, .parallel = parallel};
     step->children = list_load(experiment, step->child_nodes, prefix, &inner, error);
+    step->length = parallel ? 0 : steps_length(step->children);
     PTR_ARRAY_FOREACH (const Step, child, step->children)
         step->length = MAX(step->length, length_add(child->after, child->length));
     return step->children != NULL;
@@ -218,11 +250,14 @@ static bool load_action(Step *step, const Node *node, Experiment *experiment, co
     case ACTION_FAULT:
         return load_fault_step(step, node, experiment, error);
     case ACTION_WAIT:
-        return load_keys(step, node, wait_params, error);
+        return load_keys(step, node, node_get(node, "wait") ? wait_params : until_params, error);
+    case ACTION_APPROVE:
+        step->length = NEVER;
+        return load_keys(step, node, approve_params, error);
     case ACTION_RUN:
         return load_run(step, node, error);
     default:
-        return load_parallel(step, node, experiment, label, setting, error);
+        return load_group(step, node, experiment, label, setting, error);
     }
 }
 
@@ -249,6 +284,21 @@ static bool load_expectations(Step *step, Experiment *experiment, GError **error
     return step->expect != NULL;
 }
 
+static bool load_until(Step *step, Experiment *experiment, GError **error)
+{
+    const Node *node = step->until_node;
+    if (!node)
+        return true;
+    if (step->argv || step->question || step_waves(step))
+        return node_fail(error, node, "'until' cannot end a program, an approval or waves");
+    g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(Node *));
+    g_array_append_val(nodes, step->until_node);
+    step->until = experiment_load_conditions(experiment, nodes, error);
+    if (step->until && ((const Condition *)step->until->pdata[0])->control)
+        return node_fail(error, node, "'control' belongs in 'expect' or 'abort'");
+    return step->until != NULL;
+}
+
 static bool step_load(Step *step, const Node *node, Experiment *experiment, const char *label,
                       const Setting *setting, GError **error)
 {
@@ -261,6 +311,8 @@ static bool step_load(Step *step, const Node *node, Experiment *experiment, cons
     if (!load_action(step, node, experiment, label, setting, error) ||
         !step_place(step, node, setting, experiment, error))
         return false;
+    if (step->repeat)
+        return node_fail(error, node_get(node, "repeat"), "a rollback cannot repeat");
     if (!step->name)
         step->name = g_strdup(label);
     if (setting->rollback && !node_get(node, "on_fail"))
@@ -269,7 +321,7 @@ static bool step_load(Step *step, const Node *node, Experiment *experiment, cons
         return node_fail(error, node_get(node, "settle"),
                          "'settle' leaves nothing to judge of a step that lasts %s",
                          duration_format(step->length).text);
-    return load_expectations(step, experiment, error);
+    return load_until(step, experiment, error) && load_expectations(step, experiment, error);
 }
 
 /* Adds the step that the node describes, or one for each of its waves. */

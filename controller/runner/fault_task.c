@@ -68,9 +68,8 @@ static void fault_not_started(const Strike *strike, const GError *error)
 
 static void fault_announce(Runner *runner)
 {
-    const Observer *observer = &runner->setup.options->observer;
-    if (!runner->announced && observer->on_active)
-        observer->on_active(observer->context, runner->setup.id);
+    if (!runner->announced)
+        OBSERVE(runner, on_active, runner->setup.id);
     runner->announced = true;
 }
 

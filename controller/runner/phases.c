@@ -24,6 +24,7 @@ static Phase plan_advance_phase(Runner *runner)
     g_autoptr(GPtrArray) sides = lookouts_sides(runner);
     runner->monitor = monitor_new(runner->experiment, sides, runner->now);
     world->probes_start(world->context, runner->now);
+    OBSERVE(runner, on_begin);
     if (runner->experiment->baseline)
         runner_tell(runner, "baseline: measuring for %s",
                     duration_format(runner->experiment->baseline).text);
@@ -172,8 +173,7 @@ void phases_advance(Runner *runner)
         } else {
             runner->phase = next;
             runner->phase_started = runner->now;
-            PTR_ARRAY_FOREACH (const Post, post, runner->posts)
-                session_set_phase(post->session, phase_name(next));
+            posts_announce(runner);
         }
     }
     custody_advance(runner);

@@ -79,6 +79,12 @@ void posts_take_census(Runner *runner)
     }
 }
 
+void posts_announce(Runner *runner)
+{
+    PTR_ARRAY_FOREACH (const Post, post, runner->posts)
+        session_set_phase(post->session, phase_name(runner->phase), runner->gates);
+}
+
 void posts_release_idle(Runner *runner)
 {
     PTR_ARRAY_FOREACH (const Post, post, runner->posts)

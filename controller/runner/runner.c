@@ -37,6 +37,8 @@ Runner *runner_new(const RunnerSetup *setup)
         .tasks = g_ptr_array_new_with_free_func((GDestroyNotify)task_free),
         .lookouts = g_ptr_array_new_with_free_func((GDestroyNotify)lookout_free),
         .figures = g_array_new(false, false, sizeof(ProbeFigures)),
+        .gates = json_array(),
+        .tellings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .timer = NEVER,
         .first_signal = NEVER,
     };
@@ -68,6 +70,8 @@ Result *runner_finish(Runner *runner)
     g_free(runner->posts_by_host);
     g_ptr_array_unref(runner->policies);
     g_array_unref(runner->figures);
+    json_decref(runner->gates);
+    g_hash_table_unref(runner->tellings);
     g_free(runner);
     return result;
 }
@@ -79,11 +83,8 @@ bool runner_is_done(const Runner *runner)
 
 void runner_tell(Runner *runner, const char *format, ...)
 {
-    const Observer *observer = &runner->setup.options->observer;
-    if (!observer->on_event)
-        return;
     g_autofree char *text = TEXT_OF(format);
-    observer->on_event(observer->context, runner->now - runner->started, text);
+    OBSERVE(runner, on_event, runner->now - runner->started, text);
     runner->next_snapshot = runner->now;
 }
 
@@ -106,6 +107,8 @@ static void runner_wind_down(Runner *runner, Verdict verdict, const char *reason
 {
     if (runner->stopping && verdict != VERDICT_ERROR)
         return;
+    if (runner->phase > PHASE_PLAN && !runner->stopping)
+        OBSERVE(runner, on_stop, verdict, reason);
     runner->stopping = true;
     result_add_finding(runner->result, verdict, reason);
     if (runner->phase > PHASE_BASELINE)
@@ -158,9 +161,6 @@ static Duration runner_phase_length(const Runner *runner)
 
 static void runner_show(Runner *runner)
 {
-    const Observer *observer = &runner->setup.options->observer;
-    if (!observer->on_snapshot)
-        return;
     if (runner->monitor)
         monitor_figures(runner->monitor, runner->now, runner->figures);
     PTR_ARRAY_FOREACH (const Task, task, runner->tasks)
@@ -175,8 +175,9 @@ static void runner_show(Runner *runner)
         .phase_length = runner_phase_length(runner),
         .probes = runner->figures,
         .steps = runner->result->steps,
+        .gates = runner->gates,
     };
-    observer->on_snapshot(observer->context, &snapshot);
+    OBSERVE(runner, on_snapshot, &snapshot);
 }
 
 /* Begins the handling of an event. False if the run is over. */
@@ -305,6 +306,8 @@ static void runner_hear(Runner *runner, Post *post, const json_t *message)
     Task *task = task_find(runner, message_integer(message, "fault"));
     if (message_is(message, "abort"))
         runner_hear_abort(runner, post, message);
+    else if (message_is(message, "told"))
+        gates_on_told(runner, message);
     else if (json_object_get(message, "probe"))
         lookouts_on_message(post, message);
     else if (task && task->step->action == ACTION_FAULT)
@@ -328,6 +331,14 @@ void runner_on_lost(Runner *runner, const Host *host, const GError *error)
     if (!runner_enter(runner))
         return;
     post_on_lost(post_of(runner, host), error);
+    runner_advance(runner);
+}
+
+void runner_on_answer(Runner *runner, bool yes, const char *user)
+{
+    if (!runner_enter(runner))
+        return;
+    gates_answer(runner, 0, yes, user);
     runner_advance(runner);
 }
 

@@ -42,6 +42,9 @@ void runner_on_lost(Runner *runner, const Host *host, const GError *error);
 /* `error` is that of record_change, or NULL. */
 void runner_on_recorded(Runner *runner, const GError *error);
 
+/* To the oldest approval that is awaited. */
+void runner_on_answer(Runner *runner, bool yes, const char *user);
+
 /* As ProbeHandlers, for the probe of that index. */
 void runner_on_request(Runner *runner, unsigned probe, uint64_t serial, Instant planned);
 void runner_on_sample(Runner *runner, unsigned probe, const Sample *sample);

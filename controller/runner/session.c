@@ -16,6 +16,7 @@ struct Session {
     int64_t last_id;
     bool connected, greeted, open;
     const char *phase; /* or NULL */
+    json_t *gates;
     Instant last_heard, last_beat;
     Instant waiting_since; /* the hello, the last reply, or the first request after those */
 };
@@ -112,11 +113,13 @@ static void session_beat(Session *session)
     session->last_beat = session_now(session);
     session->world->agent_send(
         session->world->context, session->host,
-        json_pack("{s:s, s:s*}", "type", "heartbeat", "phase", session->phase));
+        json_pack("{s:s, s:s*, s:o*}", "type", "heartbeat", "phase", session->phase, "gates",
+                  json_array_size(session->gates) ? json_copy(session->gates) : NULL));
 }
 
-void session_set_phase(Session *session, const char *phase)
+void session_set_phase(Session *session, const char *phase, json_t *gates)
 {
+    session->gates = gates;
     session->phase = phase;
     if (session->open)
         session_beat(session);

@@ -38,8 +38,8 @@ bool session_receive(Session *session, const json_t *message);
 /* Heartbeats are sent and expected while a run is open. */
 void session_set_open(Session *session, bool open);
 
-/* Tells the agent at once, and in later heartbeats. Borrows `phase`. */
-void session_set_phase(Session *session, const char *phase);
+/* Tells the agent at once, and in later heartbeats. Borrows both. */
+void session_set_phase(Session *session, const char *phase, json_t *gates);
 
 /* How long the agent has gone without a heartbeat that it expects. */
 Duration session_neglect(const Session *session, Instant now);

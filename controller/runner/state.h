@@ -61,6 +61,8 @@ struct Task {
     Instant began;
     Instant due; /* when the delay, the action or the command's time is over; or NEVER */
     Trial *trial;
+    Trial *goal;      /* of its `until`, while that is waited for */
+    bool cut;         /* it was ended early, as was asked for */
     Instant ended_at; /* its action */
     unsigned patterns_judged;
     Instant next_look; /* at the pattern checks that are left */
@@ -140,11 +142,20 @@ struct Runner {
     bool closing; /* every phase is over */
 
     Dismissal dismissal;
-    unsigned inquiries; /* posts that are being asked what is left */
-    Post *keeper;       /* of the debt */
-    Debt debt;          /* the rollback, as the agent knows it */
+    unsigned inquiries;   /* posts that are being asked what is left */
+    Post *keeper;         /* of the debt */
+    json_t *gates;        /* as in a Snapshot */
+    GHashTable *tellings; /* the nonces of those that were heard */
+    Debt debt;            /* the rollback, as the agent knows it */
     bool paid;
 };
+
+/* Calls that member of each observer that has it. */
+#define OBSERVE(runner, member, ...)                                                               \
+    for (size_t place = 0; place < G_N_ELEMENTS((runner)->setup.options->observers); place++)      \
+        if ((runner)->setup.options->observers[place].member)                                      \
+    (runner)->setup.options->observers[place].member(                                              \
+        (runner)->setup.options->observers[place].context, ##__VA_ARGS__)
 
 /* runner.c */
 
@@ -189,6 +200,9 @@ void posts_request(const GPtrArray *posts, const char *type, json_t *members, Re
 
 /* Asks every host of the roster for its status, as part of the plan. */
 void posts_take_census(Runner *runner);
+
+/* Tells the agents of the phase, and of the approvals that are awaited. */
+void posts_announce(Runner *runner);
 
 /* Lets go of the hosts that have no part in the run. */
 void posts_release_idle(Runner *runner);
@@ -240,6 +254,29 @@ void task_begin_action(Task *task, Duration length);
 
 /* Fails the step, and skips later ones unless told otherwise. */
 void task_fail(Task *task, Verdict verdict, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Ends its faults and its waiting now. Programs and approvals go on, and nothing more starts. */
+void task_cut(Task *task);
+
+/* gates.c: what a step waits for, be it a person or a condition; and what people note */
+
+void gate_open(Task *task);
+
+/* True once it is answered. Stops the run if that takes too long. */
+bool gate_is_passed(Task *task);
+void gate_close(Task *task);
+
+/* `gate` is a task's number, or 0 for the oldest. */
+void gates_answer(Runner *runner, int64_t gate, bool yes, const char *user);
+void gates_on_told(Runner *runner, const json_t *message);
+
+void goal_open(Task *task);
+
+/* Cuts the task if its `until` has come true. */
+void goal_watch(Task *task);
+
+/* As its action ends. With `judged`, it fails if that has not come true. */
+void goal_close(Task *task, bool judged);
 
 /* judging.c: a step's expectations */
 

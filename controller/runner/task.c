@@ -100,7 +100,8 @@ void task_begin_action(Task *task, Duration length)
     task->began = runner->now;
     task->due = length == NEVER ? NEVER : runner->now + length;
     task_open_trial(task);
-    runner->begun |= step->action != ACTION_PARALLEL;
+    goal_open(task);
+    runner->begun |= !step->children;
     result->status = STEP_RUNNING;
     result->started = runner->now - runner->started;
     runner_tell(runner, "%s: %s", result->name, result->summary);
@@ -125,10 +126,12 @@ static void task_start(Task *task)
         task_begin_action(task, NEVER);
         command_task_start(task);
         break;
+    case ACTION_APPROVE:
+        task_begin_action(task, NEVER);
+        gate_open(task);
+        break;
     default:
         task_begin_action(task, NEVER);
-        PTR_ARRAY_FOREACH (Task, child, task->children)
-            task_schedule(child);
     }
 }
 
@@ -142,16 +145,22 @@ static bool children_have_reached(const Task *task, TaskState state)
 
 static bool task_has_acted(Task *task)
 {
-    if (task->step->action == ACTION_PARALLEL)
+    if (task->step->children)
         return children_have_reached(task, TASK_JUDGING);
+    if (task->step->question)
+        return gate_is_passed(task);
+    if (task->cut && !task->step->argv)
+        return !task->striking;
     if (task->step->argv)
         return !command_task_is_busy(task) && !task->striking;
     return runner_reached(task->runner, task->due) && !task->striking;
 }
 
-static void task_end_action(Task *task)
+static void task_end_action(Task *task, bool in_full)
 {
     Runner *runner = task->runner;
+    gate_close(task);
+    goal_close(task, in_full);
     task->state = TASK_JUDGING;
     task->ended_at = runner->now;
     trial_set_end(task->trial, runner->now);
@@ -179,23 +188,55 @@ static bool task_may_widen(Task *task)
     return held;
 }
 
+/* A fault that never got to strike has shown nothing. One that is starting is cut once it has. */
+void task_cut(Task *task)
+{
+    task->cut = true;
+    PTR_ARRAY_FOREACH (Task, child, task->children)
+        task_cut(child);
+    if (task->state > TASK_DELAYED || (task->state == TASK_DELAYED && task->step->question))
+        return;
+    task->state = TASK_OVER;
+    if (task->step->fault)
+        runner_find(task->runner, VERDICT_INCONCLUSIVE,
+                    "%s: the step around it ended before it could start", task_result(task)->name);
+}
+
+static void task_advance(Task *task);
+
+static void task_advance_children(Task *task)
+{
+    bool skipping = task_sequence(task)->skipping;
+    PTR_ARRAY_FOREACH (Task, child, task->children) {
+        if (child->state == TASK_IDLE)
+            task_schedule(child);
+        task_advance(child);
+        if (task->step->action == ACTION_SEQUENCE && child->state != TASK_OVER)
+            break;
+    }
+    if (skipping != task_sequence(task)->skipping)
+        task->runner->wake =
+            task->runner->now; /* children that were passed over may now be skipped */
+}
+
 static void task_advance(Task *task)
 {
     Runner *runner = task->runner;
     if (task->state == TASK_DELAYED &&
         (task_sequence(task)->skipping || (task->step->widens && !task_may_widen(task))))
         task->state = TASK_OVER;
-    if (task->state == TASK_DELAYED && runner_reached(runner, task->due))
+    if (task->state == TASK_DELAYED && runner_reached(runner, task->due) &&
+        !(runner->stopping && runner->phase == PHASE_STEPS))
         task_start(task);
-    if (task->state == TASK_ACTING || task->state == TASK_JUDGING) {
-        bool skipping = task_sequence(task)->skipping;
-        PTR_ARRAY_FOREACH (Task, child, task->children)
-            task_advance(child);
-        if (skipping != task_sequence(task)->skipping)
-            runner->wake = runner->now; /* children that were passed over may now be skipped */
-    }
+    if (task->state == TASK_ACTING)
+        goal_watch(task);
+    if (task->state == TASK_ACTING && task->cut)
+        fault_task_end(task);
+    if (task->state == TASK_ACTING || task->state == TASK_JUDGING)
+        task_advance_children(task);
     if (task->state == TASK_ACTING && task_has_acted(task))
-        task_end_action(task);
+        task_end_action(task,
+                        !task->cut && !(task->step->children && task_sequence(task)->skipping));
     if (task->state == TASK_JUDGING && children_have_reached(task, TASK_OVER) && task_judge(task))
         task_conclude(task);
 }
@@ -218,7 +259,7 @@ static void task_interrupt(Task *task)
     PTR_ARRAY_FOREACH (Task, child, task->children)
         task_interrupt(child);
     if (task->state == TASK_ACTING)
-        task_end_action(task);
+        task_end_action(task, false);
     if (task->state == TASK_JUDGING) {
         task_abandon_trial(task);
         task_result(task)->status = STEP_INTERRUPTED;

@@ -35,6 +35,10 @@ typedef struct {
     /* Does store_change, perhaps on another thread, and leads to runner_on_recorded. */
     void (*record_change)(void *context, RecordChange change, void *subject);
 
+    /* Begins or ceases to take an answer from the terminal, which leads to runner_on_answer. False
+     * if there is no terminal to take one from. */
+    bool (*ask)(void *context, bool asking);
+
     void (*probes_start)(void *context, Instant first);
 
     /* What the agent has said of the target of the probe of that index. */

@@ -73,15 +73,19 @@ static void variables_expand_within_one_value(void **state G_GNUC_UNUSED)
     const char *yaml = "name: a\nvars: {word: x, time: 1s}\n"
                        "steps: [{run: [echo, '<${word}>']}, {wait: '${time}'}]";
     const char *overrides[] = {"word=a=b, c: ${time}", NULL};
-    g_autoptr(Experiment) experiment = experiment_require(yaml, &(LoadOptions){overrides, NULL});
+    g_autoptr(Experiment) experiment =
+        experiment_require(yaml, &(LoadOptions){.overrides = overrides});
     const Step *run = experiment->steps->pdata[0];
     assert_string_equal(run->argv[1], "<a=b, c: ${time}>");
     assert_null(run->argv[2]);
 
-    assert_refused(yaml, &(LoadOptions){(const char *[]){"wrod=1", NULL}, NULL}, "--set", "'word'");
-    assert_refused(yaml, &(LoadOptions){(const char *[]){"word", NULL}, NULL}, "--set", "NAME=");
-    assert_refused(yaml, &(LoadOptions){(const char *[]){"time=5", NULL}, NULL}, ":3:", "5s");
-    assert_refused(HEAD STEP, &(LoadOptions){overrides, NULL}, "--set", "no 'vars'");
+    assert_refused(yaml, &(LoadOptions){.overrides = (const char *[]){"wrod=1", NULL}}, "--set",
+                   "'word'");
+    assert_refused(yaml, &(LoadOptions){.overrides = (const char *[]){"word", NULL}}, "--set",
+                   "NAME=");
+    assert_refused(yaml, &(LoadOptions){.overrides = (const char *[]){"time=5", NULL}},
+                   ":3:", "5s");
+    assert_refused(HEAD STEP, &(LoadOptions){.overrides = overrides}, "--set", "no 'vars'");
 }
 
 static void the_default_baseline_collects_enough_samples(void **state G_GNUC_UNUSED)

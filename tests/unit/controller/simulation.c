@@ -102,6 +102,11 @@ static void world_probes_start(void *context, Instant first)
                                                     .sample = {.start = first, .value = NAN}});
 }
 
+static bool world_ask(void *context G_GNUC_UNUSED, bool asking)
+{
+    return asking;
+}
+
 static bool world_command_find(void *context G_GNUC_UNUSED, const char *program, GError **error)
 {
     return !g_str_equal(program, "missing") ||
@@ -181,6 +186,8 @@ static void cue_happen(Simulation *simulation, const Happening *happening)
     SimulatedAgent *agent = &simulation->agents[simulation->scenario->hosts > 1];
     if (cue->kind == CUE_SIGNAL)
         runner_on_signal(simulation->runner, SIGINT);
+    else if (cue->kind == CUE_APPROVE || cue->kind == CUE_DECLINE)
+        runner_on_answer(simulation->runner, cue->kind == CUE_APPROVE, "operator");
     else if (cue->kind == CUE_HALT)
         simulated_agent_abort(agent, "halted", false);
     else if (cue->kind == CUE_AGENT_FAILS)
@@ -251,7 +258,9 @@ Outcome simulate(const Scenario *scenario)
     g_autoptr(GSequence) queue = g_sequence_new(happening_free);
     Simulation simulation = {.scenario = scenario, .queue = queue, .now = EPOCH, .wake = NEVER};
     Outcome *outcome = &simulation.outcome;
-    outcome->experiment = experiment_require(yaml, &(LoadOptions){.command = scenario->command});
+    g_autoptr(json_t) files = json_pack("{ss*}", "other.yaml", scenario->other);
+    outcome->experiment =
+        experiment_require(yaml, &(LoadOptions){.command = scenario->command, .files = files});
     outcome->trace = g_array_new(false, false, sizeof(Trace));
     outcome->events = g_string_new(NULL);
     const World world = {
@@ -262,6 +271,7 @@ Outcome simulate(const Scenario *scenario)
         .agent_send = simulated_agent_send,
         .agent_disconnect = simulated_agent_disconnect,
         .record_change = world_record_change,
+        .ask = world_ask,
         .probes_start = world_probes_start,
         .command_find = world_command_find,
         .command_start = world_command_start,
@@ -270,7 +280,8 @@ Outcome simulate(const Scenario *scenario)
     const RunOptions options = {
         .dry_run = scenario->dry_run,
         .yes = scenario->yes,
-        .observer = {observe_event, observe_snapshot, observe_active, &simulation},
+        .observers = {{observe_event, observe_snapshot, .on_active = observe_active,
+                       .context = &simulation}},
     };
     for (unsigned i = 0; i < G_N_ELEMENTS(scenario->cues); i++)
         simulation_schedule(&simulation,

@@ -35,6 +35,8 @@ typedef enum {
     CUE_AGENT_FREEZES,
     CUE_AGENT_FAILS,
     CUE_NETWORK_CUT,
+    CUE_APPROVE,
+    CUE_DECLINE,
     CUE_SUSPEND, /* the controller, for `length` */
 } CueKind;
 
@@ -48,6 +50,7 @@ typedef struct {
     const char *yaml; /* without `name` */
     const char *const *command;
     const char *policy; /* YAML */
+    const char *other;  /* the text of other.yaml */
     bool dry_run, yes;
     Cue cues[3];
 

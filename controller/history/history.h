@@ -1,0 +1,46 @@
+/* The runs of the past, and those under way, in SQLite. All of this blocks, and one History is for
+ * one thread at a time. docs/history.md describes a run's summary and its dossier. */
+#pragma once
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/error.h"
+
+typedef struct History History;
+
+/* In controller_directory(). One that only reads creates nothing, and is empty if there is none. */
+History *history_open(bool writable, GError **error);
+void history_close(History *history);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(History, history_close)
+
+/* Each member narrows, unless it is 0 or NULL. */
+typedef struct {
+    const char *name;
+    const char *verdict; /* also "running", "interrupted" and "missed" */
+    const char *host, *fault, *user;
+    double since, until; /* seconds since 1970 */
+    const char *before;  /* a run's id: for the next page */
+    int64_t limit;
+} HistoryFilter;
+
+/* An array of summaries, the newest first. */
+json_t *history_list(History *history, const HistoryFilter *filter, GError **error);
+
+/* For each experiment: its counts of verdicts, and the course of its latest runs. */
+json_t *history_trends(History *history, const HistoryFilter *filter, GError **error);
+
+/* `run` is an id, a prefix of only one, or "last". An unknown one is ERROR_REFUSED. Of the series
+ * and the timeline it has only what lies after `after` seconds, unless that is negative. */
+json_t *history_dossier(History *history, const char *run, double after, GError **error);
+
+/* The dossier, without series, of the last finished run of the same name before this one; else JSON
+ * null. */
+json_t *history_previous(History *history, const json_t *dossier, GError **error);
+
+/* Adds to the timeline of a run that is over, and returns its id. */
+char *history_add_note(History *history, const char *run, const char *user, const char *text,
+                       GError **error);
+
+/* Records that a scheduled run did not take place. `due` is in seconds since 1970. */
+bool history_add_missed(History *history, const char *name, const char *path, double due,
+                        const char *reason, GError **error);
