@@ -18,6 +18,7 @@ pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson yaml-0.1 libeve
                   libnats libcrypto>=3)
 pkg_check_modules(KERNEL REQUIRED IMPORTED_TARGET libbpf>=1.0 libnl-route-3.0 libevent_extra
                   libseccomp)
+pkg_check_modules(CONTROL REQUIRED IMPORTED_TARGET sqlite3 libevent_openssl)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(INTERCEPT REQUIRED IMPORTED_TARGET libnghttp2 openssl>=3)
 
@@ -36,7 +37,7 @@ squall_part(common PkgConfig::BASE m)
 squall_part(probes common PkgConfig::CURL resolv)
 squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT)
 squall_part(agent injector probes)
-squall_part(controller probes injector)
+squall_part(controller probes injector PkgConfig::CONTROL)
 squall_part(cli controller agent)
 
 add_executable(squall cli/main.c)
