@@ -99,7 +99,7 @@ static SampleOutcome transfer_judge_reply(Transfer *transfer, char **detail)
     return reader->judge(reader->context, transfer->request, &transfer->reply, detail);
 }
 
-static const char *failure_describe(CURLcode code, int number)
+const char *transfer_failure_describe(CURLcode code, int number)
 {
     switch (code) {
     case CURLE_COULDNT_RESOLVE_HOST:
@@ -139,8 +139,8 @@ static SampleOutcome transfer_judge_failure(const Transfer *transfer, CURLcode c
     bool portless = number == EADDRNOTAVAIL && transfer->sockets == 1;
     if (code == CURLE_COULDNT_CONNECT && (transfer->obstacle || portless))
         return judged(SAMPLE_MISSING, detail, "%s", transfer->obstacle ?: OBSTACLE_PORTS);
-    *detail =
-        g_strdup(transfer->retried ? "connection closed" : failure_describe(code, (int)number));
+    *detail = g_strdup(transfer->retried ? "connection closed"
+                                         : transfer_failure_describe(code, (int)number));
     if (g_ascii_islower((*detail)[1]))
         (*detail)[0] = g_ascii_tolower((*detail)[0]);
     return transfer->client->reader.is_source ? SAMPLE_MISSING : SAMPLE_FAILED;

@@ -50,3 +50,6 @@ void *client_open(Loop *loop, const MessageSettings *settings, const ReplyReader
 void *client_begin(void *state, Request *request, const char **obstacle);
 void client_cancel(void *state, void *work);
 void client_close(void *state);
+
+/* In a few words that name no host. `number` is the transfer's errno, or 0. */
+const char *transfer_failure_describe(CURLcode code, int number);
