@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -23,5 +24,10 @@ int main(int argc, char **argv)
         return VERDICT_ERROR;
     /* A parent may have left it ignored, which would discard every child's exit status. */
     signal(SIGCHLD, SIG_DFL);
+    /* OpenSSL would free its locks at exit, under threads that are still using them: libnats frees
+     * a closed connection's TLS state later, on a thread of its own, and a handshake may be under
+     * way. This counts only if it comes before any other use of OpenSSL. */
+    if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
+        return VERDICT_ERROR;
     return command_dispatch(argc > 0 ? argv + 1 : argv);
 }
