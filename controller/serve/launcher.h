@@ -26,7 +26,15 @@ char *launcher_start(Launcher *launcher, const RunOrder *order, GError **error);
 
 bool launcher_is_running(const Launcher *launcher, const char *name);
 
-/* Aborts every run, as by a signal. */
+/* The reach that a run under way was given; NULL if it is not this launcher's. */
+const Reach *launcher_reach(const Launcher *launcher, const char *id);
+
+/* A dossier with no measurements, of a run under way or one of the latest; else NULL. It stands in
+ * while the history has none. */
+json_t *launcher_dossier(const Launcher *launcher, const char *id);
+
+/* Abort one run, if it is this launcher's, or all of them. None is signalled twice. */
+void launcher_abort(Launcher *launcher, const char *id);
 void launcher_abort_all(Launcher *launcher);
 bool launcher_is_idle(const Launcher *launcher);
 void launcher_free(Launcher *launcher);
