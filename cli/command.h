@@ -16,9 +16,10 @@ typedef struct {
     char *id, *origin, *user; /* of a run that another command starts */
     int64_t files_fd;
     bool decline;
+    char *experiments, *resume;
     bool relabel;
-    GArray *servers;            /* Peer */
-    GArray *labels, *addresses; /* char * */
+    GArray *servers, *labels, *addresses; /* char * */
+    char *server, *token_file, *ca;
 } Options;
 
 /* Rows that several commands' tables have. */
@@ -115,7 +116,8 @@ struct Command {
 
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
-    command_load, command_keeper, command_scout, command_fleet, command_approve, command_note;
+    command_load, command_keeper, command_scout, command_fleet, command_approve, command_report,
+    command_note;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

@@ -58,8 +58,7 @@ Result *experiment_observe(const Experiment *experiment, const Options *options,
     return result;
 }
 
-/* `aside` keeps it off stdout, which then belongs to the user's command. */
-static int result_print(const Result *result, bool json, bool aside)
+int result_print(const Result *result, bool json, bool aside)
 {
     int status = result_exit_status(result);
     if (json) {

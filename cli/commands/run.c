@@ -1,13 +1,21 @@
 #include "cli/output.h"
 #include "cli/perform.h"
+#include "cli/remote.h"
+#include "cli/remote_run.h"
+#include "cli/reports.h"
 
 static int run_main(const Invocation *invocation)
 {
+    if (remote_applies(&invocation->options))
+        return remote_run_main(invocation);
     g_autoptr(GError) error = NULL;
     g_autoptr(Experiment) experiment =
         experiment_read(invocation->operands->pdata[0], &invocation->options, &error);
-    if (!experiment)
+    if (!experiment) {
+        g_autofree char *name = g_path_get_basename(invocation->operands->pdata[0]);
+        reports_write_error(&invocation->options, name, error);
         return output_failure(error, invocation->options.json);
+    }
     return experiment_perform(experiment, invocation);
 }
 
@@ -24,6 +32,7 @@ static const Param run_flags[] = {
     FLAG_MARKDOWN,
     FLAG_JUNIT,
     FLAG_POLICY,
+    FLAGS_REMOTE,
     {"id", &param_text, .offset = offsetof(Options, id)},
     {"origin", &param_text, .offset = offsetof(Options, origin)},
     {"user", &param_text, .offset = offsetof(Options, user)},
@@ -39,7 +48,8 @@ const Command command_run = {
     .summary = "run an experiment file, and give a verdict",
     .details =
         "Runs an experiment: measures the baseline, takes the steps, undoes every fault, waits "
-        "for recovery, and gives a verdict. Ctrl-C aborts it and undoes the faults.",
+        "for recovery, and gives a verdict. Ctrl-C aborts it and undoes the faults. With a "
+        "server, give the name of one of its experiments in place of FILE.",
     .flags = run_flags,
     .main = run_main,
 };

@@ -32,6 +32,9 @@
 /* A step ends a little after its fault does, and calls that were held up come in a rush then. */
 #define END_SLACK (100 * MILLISECOND)
 
+/* Of the rounds of trials, how many have their time reported. */
+#define MOST_LISTED 200
+
 #define SHORTEST_PAUSE (100 * MILLISECOND)
 #define SHORTEST_PROOF (500 * MILLISECOND)
 
@@ -217,12 +220,17 @@ static unsigned inquest_count_calls(const Inquest *inquest)
 static void inquest_report_trials(const Inquest *inquest, Finding *finding)
 {
     g_autoptr(GArray) rests = numbers_new();
+    json_t *starts = json_array();
+    json_object_set_new(finding->figures, "trials_after", starts);
     Instant last_start = inquest->opened, rested = inquest->opened;
     unsigned round = 0, largest = 0;
     for (unsigned index = inquest->trials; index < inquest->calls->len; index++) {
         const Episode *call = call_at(inquest->calls, index);
         if (index == inquest->trials || call->start - last_start >= inquest->pause) {
             numbers_add(rests, (double)(call->start - MIN(rested, call->start)));
+            if (rests->len <= MOST_LISTED)
+                json_array_append_new(
+                    starts, json_real((double)(call->start - inquest->scene->start) / SECOND));
             round = 0;
         }
         round += episode_failed(call);
@@ -347,6 +355,7 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
 
     Duration took = inquest.opened - scene->start;
     unsigned count = inquest_count_calls(&inquest);
+    json_object_set_new(finding->figures, "probe", json_string(settings->calls.name));
     finding_note(finding, "opened_after", UNIT_DURATION, (double)took, true);
     finding_note(finding, "calls_until_open", UNIT_NUMBER, count, false);
     finding_say(finding, "it opened after %u call%s and %s", count, count == 1 ? "" : "s",

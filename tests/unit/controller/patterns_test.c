@@ -280,6 +280,8 @@ static void a_breaker_is_measured_under_random_load(G_GNUC_UNUSED void **state)
                            .rest = 4 * SECOND};
         g_autoptr(json_t) figures = judge(service, BREAKER, CHECK_HELD, "opened after 12 calls");
         assert_near(figure(figures, "trial_interval"), 4, 0.4);
+        assert_near(json_number_value(json_array_get(json_object_get(figures, "trials_after"), 0)),
+                    figure(figures, "opened_after") + 4, 0.5);
         assert_near(figure(figures, "closed_after"), 2.1, 2.1);
         service.threshold = 0;
         expect(service, BREAKER, CHECK_BROKEN, "never opened");

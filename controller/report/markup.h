@@ -1,0 +1,11 @@
+/* Other people's text, as one line that stays text in a document. What cannot be shown is spelt
+ * out, as `\x1b`. */
+#pragma once
+
+#include <glib.h>
+
+/* For an element or a quoted attribute, of HTML or XML. */
+void xml_add(GString *document, const char *text);
+
+/* For a heading, a paragraph or a table's cell, but not for the start of a line. */
+void markdown_add(GString *document, const char *text);
