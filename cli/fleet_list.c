@@ -94,8 +94,14 @@ int fleet_list_main(const Invocation *invocation)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) digest = NULL;
+    Options options = invocation->options; /* where `--server` is a list, for `init` */
+    options.server = options.servers ? g_array_index(options.servers, char *, 0) : NULL;
     Reach reach;
-    if (invocation_is_wide(invocation, &reach))
+    if (options.servers && options.servers->len > 1)
+        g_set_error(&error, SQUALL_ERROR, ERROR_INVALID, "fleet list takes one --server");
+    else if (remote_applies(&options))
+        digest = remote_get(&options, "/fleet", &error);
+    else if (invocation_is_wide(invocation, &reach))
         digest = fleet_list(&reach, &error);
     else
         g_set_error(

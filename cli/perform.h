@@ -12,3 +12,7 @@ Result *experiment_observe(const Experiment *experiment, const Options *options,
 
 /* Runs it with progress on stderr, prints the result, and returns the exit status. */
 int experiment_perform(const Experiment *experiment, const Invocation *invocation);
+
+/* Returns the exit status. `aside` keeps it off stdout, which then belongs to the user's command.
+ */
+int result_print(const Result *result, bool json, bool aside);

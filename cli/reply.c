@@ -1,11 +1,13 @@
 #include "cli/reply.h"
 
 #include "cli/output.h"
+#include "cli/remote.h"
 #include "cli/terminal/verdict.h"
 #include "common/protocol.h"
 #include "controller/fleet/survey.h"
 
-const Param reply_flags[] = {FLAG_INVENTORY, FLAG_FLEET, FLAG_LOCAL, FLAG_JSON, FLAG_POLICY, {0}};
+const Param reply_flags[] = {FLAG_INVENTORY, FLAG_FLEET,   FLAG_LOCAL, FLAG_JSON,
+                             FLAG_POLICY,    FLAGS_REMOTE, {0}};
 
 bool reply_is_clean(const json_t *reply)
 {

@@ -112,6 +112,8 @@ static bool junit_save(const char *path, const json_t *dossier, GError **error)
 /* A report is worth having without its comparison, so a history that fails is passed over. */
 static json_t *previous_find(const json_t *dossier)
 {
+    if (json_object_get(dossier, "previous")) /* a server's */
+        return json_incref(json_object_get(dossier, "previous"));
     g_autoptr(History) history = *message_text(dossier, "id") ? history_open(false, NULL) : NULL;
     return history ? history_previous(history, dossier, NULL) : NULL;
 }

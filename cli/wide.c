@@ -99,3 +99,20 @@ int digest_print(const Invocation *invocation, json_t *digest, const GError *err
     problems_draw(digest, page);
     return output_text(page->text->str, fault ? VERDICT_ERROR : VERDICT_PASSED);
 }
+
+int served_print(const Invocation *invocation, json_t *served, const GError *error, Silence silence,
+                 ReplyDraw *draw, ReplyDraw *draw_wide)
+{
+    g_autoptr(json_t) reply = served;
+    return !reply || json_object_get(reply, "asked")
+               ? digest_print(invocation, reply, error, silence, draw_wide)
+               : reply_print(invocation, reply, draw);
+}
+
+void addressee_tell(const Options *options)
+{
+    if (remote_named(options))
+        output_complaint(remote_applies(options)
+                             ? "this goes to the server, and \"this host\" means the server's"
+                             : "this does NOT go to the server, whose other hosts are not told");
+}

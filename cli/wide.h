@@ -1,6 +1,7 @@
 /* What the commands about many hosts share: printing a digest. */
 #pragma once
 
+#include "cli/remote.h"
 #include "cli/reply.h"
 #include "controller/fleet/orders.h"
 
@@ -16,6 +17,14 @@ typedef enum {
  * and what is left; or `error`, if there is no digest. Returns the exit status. */
 int digest_print(const Invocation *invocation, json_t *digest, const GError *error, Silence silence,
                  ReplyDraw *draw);
+
+/* Takes what a server gave, which is a digest if it has a fleet and otherwise its own host's reply,
+ * and prints it as either would be here. */
+int served_print(const Invocation *invocation, json_t *served, const GError *error, Silence silence,
+                 ReplyDraw *draw, ReplyDraw *draw_wide);
+
+/* Says on stderr whom an order went to, or did not, if a server is named. */
+void addressee_tell(const Options *options);
 
 /* Whether every host answered, with no problem and nothing left. */
 bool digest_is_whole(const json_t *digest);

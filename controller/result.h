@@ -44,6 +44,10 @@ typedef struct {
 
 typedef enum { CHECK_HELD, CHECK_BROKEN, CHECK_UNKNOWN } CheckOutcome;
 
+/* As in JSON: "held", and "seconds". */
+const char *check_outcome_name(CheckOutcome outcome);
+const char *check_unit_name(Unit unit);
+
 /* One condition, judged. An abort rule is broken if it tripped. */
 typedef struct {
     char *check;       /* as written */
@@ -108,6 +112,12 @@ void result_add_left(Result *result, const char *what);
 
 /* What `--json` prints. */
 json_t *result_to_json(const Result *result);
+
+/* The reverse, or NULL if it has no verdict. */
+Result *result_from_json(const json_t *json);
+
+/* Its `steps`, of StepResult. With `spreads`, each has `by_host`. */
+json_t *steps_to_json(const GArray *steps, bool spreads);
 
 /* The command's status if that is not 0, else the verdict's. */
 int result_exit_status(const Result *result);

@@ -95,7 +95,7 @@ static json_t *step_to_json(const StepResult *step, bool spreads)
         step_result_details(step), "notes", step_result_notes(step), "by_host", by_host);
 }
 
-static json_t *steps_to_json(const GArray *steps, bool spreads)
+json_t *steps_to_json(const GArray *steps, bool spreads)
 {
     json_t *array = json_array();
     ARRAY_FOREACH (const StepResult, step, steps)
@@ -103,20 +103,30 @@ static json_t *steps_to_json(const GArray *steps, bool spreads)
     return array;
 }
 
-static json_t *check_to_json(const CheckResult *check)
+const char *check_outcome_name(CheckOutcome outcome)
 {
     static const char *const outcomes[] = {
         [CHECK_HELD] = "held", [CHECK_BROKEN] = "broken", [CHECK_UNKNOWN] = "unknown"};
+    return outcomes[outcome];
+}
+
+const char *check_unit_name(Unit unit)
+{
     static const char *const units[] = {
         [UNIT_NUMBER] = "number",   [UNIT_DURATION] = "seconds",           [UNIT_SHARE] = "share",
         [UNIT_RATE] = "per second", [UNIT_BANDWIDTH] = "bytes per second", [UNIT_SIZE] = "bytes"};
+    return units[unit];
+}
+
+static json_t *check_to_json(const CheckResult *check)
+{
     bool measured = isfinite(check->value);
     double value = check->unit == UNIT_DURATION ? check->value / SECOND : check->value;
     return json_pack(
         "{s:o, s:s, s:o, s:b, s:s, s:o, s:s, s:o, s:I, s:o, s:s*, s:O*, s:O*}", "check",
         json_text(check->check), "phase", check->phase, "step", text_or_null(check->step), "ok",
-        check->outcome == CHECK_HELD, "outcome", outcomes[check->outcome], "value",
-        measured ? json_real(value) : json_null(), "unit", units[check->unit], "text",
+        check->outcome == CHECK_HELD, "outcome", check_outcome_name(check->outcome), "value",
+        measured ? json_real(value) : json_null(), "unit", check_unit_name(check->unit), "text",
         measured ? json_text(units_format(check->unit, check->value).text) : json_null(), "samples",
         (json_int_t)check->samples, "note", text_or_null(check->note), "pattern", check->pattern,
         "figures", check->figures, "breaking_point", check->breaking_point);

@@ -1,3 +1,4 @@
+#include "cli/remote.h"
 #include "cli/tell.h"
 
 static int approve_main(const Invocation *invocation)
@@ -11,6 +12,7 @@ static const Param approve_flags[] = {
     FLAG_FLEET,
     FLAG_JSON,
     FLAG_POLICY,
+    FLAGS_REMOTE,
     {0},
 };
 

@@ -1,5 +1,6 @@
 #include "cli/fleet_list.h"
 #include "cli/output.h"
+#include "cli/remote.h"
 #include "common/suggest.h"
 #include "controller/fleet/setup/setup.h"
 
@@ -39,15 +40,13 @@ static char *hosts_mention(const GPtrArray *hosts)
     return hosts->len == 1 ? g_strdup(hosts->pdata[0]) : g_strdup_printf("%u hosts", hosts->len);
 }
 
-static bool init_perform(const Options *options, G_GNUC_UNUSED const GPtrArray *hosts, Page *page,
-                         GError **error)
+static bool init_create(const char *folder, const GArray *servers, Page *page, GError **error)
 {
-    const char *folder = fleet_folder_choose(options->fleet);
-    if (!fleet_create(folder, options->servers, error))
+    if (!fleet_create(folder, servers, error))
         return false;
     page_paragraph(page, TONE_PLAIN, "Made a fleet in %s. Next:", folder);
     int number = 1;
-    ARRAY_FOREACH (const Peer, server, options->servers) {
+    ARRAY_FOREACH (const Peer, server, servers) {
         g_autofree char *address = param_peer.format(NULL, server);
         step_draw(page, number);
         page_paragraph(page, TONE_PLAIN,
@@ -62,6 +61,23 @@ static bool init_perform(const Options *options, G_GNUC_UNUSED const GPtrArray *
     step_draw(page, number + 1);
     page_paragraph(page, TONE_PLAIN, "Enrol hosts with `squall fleet add HOST`.");
     return true;
+}
+
+/* `--server` is read as text, since to `list` it is a URL. */
+static bool init_perform(const Options *options, G_GNUC_UNUSED const GPtrArray *hosts, Page *page,
+                         GError **error)
+{
+    static const Param table[] = {{"--server", &param_peer, .flags = PARAM_LIST}, {0}};
+    g_autoptr(Node) map = node_new_map();
+    if (options->servers)
+        node_set(map, table->name, node_new_list());
+    ARRAY_FOREACH (char *, text, options->servers)
+        node_append(node_get(map, table->name), node_new_scalar(*text));
+    GArray *servers = NULL;
+    bool created = params_load(map, table, (void *)&servers, error) &&
+                   init_create(fleet_folder_choose(options->fleet), servers, page, error);
+    params_clear(table, (void *)&servers);
+    return created;
 }
 
 static bool relabel_perform(const char *folder, const Enrolment *enrolment, Page *page,
@@ -117,7 +133,7 @@ static const Action actions[] = {
     {"init", " fleet server ", false, init_perform},
     {"add", " fleet label address relabel ", true, add_perform},
     {"remove", " fleet ", true, remove_perform},
-    {"list", " fleet inventory policy json ", false, NULL},
+    {"list", " fleet inventory policy json server token_file ca ", false, NULL},
 };
 
 static const Action *action_find(const char *name, GError **error)
@@ -170,8 +186,9 @@ static int fleet_main(const Invocation *invocation)
 
 static const Param fleet_flags[] = {
     FLAG_FLEET,
-    {"server", &param_peer, offsetof(Options, servers),
-     "init: where hosts reach a NATS server, as ADDRESS[:PORT]; one, or three",
+    {"server", &param_text, offsetof(Options, servers),
+     "init: where hosts reach a NATS server, as ADDRESS[:PORT]; one, or three. list: the URL of a "
+     "`squall serve` to ask",
      .flags = PARAM_LIST},
     {"label", &param_text, offsetof(Options, labels), "add: a label, as KEY=VALUE",
      .flags = PARAM_LIST},
@@ -182,6 +199,8 @@ static const Param fleet_flags[] = {
     FLAG_INVENTORY,
     FLAG_POLICY,
     FLAG_JSON,
+    FLAG_TOKEN_FILE,
+    FLAG_CA,
     {0},
 };
 

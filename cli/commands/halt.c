@@ -1,6 +1,8 @@
 #include "cli/terminal/verdict.h"
 #include "cli/wide.h"
 
+#define SERVER_PATIENCE (30 * SECOND)
+
 static void stopped_draw(const json_t *reply, Page *page)
 {
     const json_t *stopped = json_object_get(reply, "stopped");
@@ -28,8 +30,26 @@ static void halt_draw_wide(const Invocation *invocation, const json_t *digest, P
     stopped_draw(digest, page);
 }
 
+static int halt_remotely(const Invocation *invocation)
+{
+    g_autoptr(GError) failure = NULL, error = NULL;
+    g_autoptr(json_t) body = json_object();
+    const RemoteRequest request = {"POST", "/halt", body, .patience = SERVER_PATIENCE};
+    json_t *served = remote_request(&invocation->options, &request, &failure);
+    if (!served)
+        g_set_error(&error, SQUALL_ERROR, error_code(failure),
+                    "THE HALT IS NOT CONFIRMED, and faults may still be active: %s\n"
+                    "This machine was not halted either. As root on the server's host, run `squall "
+                    "halt`; or on a host that is struck, `squall halt --local`.",
+                    failure->message);
+    return served_print(invocation, served, error, SILENCE_FAILS, halt_draw, halt_draw_wide);
+}
+
 static int halt_main(const Invocation *invocation)
 {
+    addressee_tell(&invocation->options);
+    if (remote_applies(&invocation->options))
+        return halt_remotely(invocation);
     Reach reach;
     if (!invocation_is_wide(invocation, &reach))
         return reply_request(invocation, NULL, halt_draw);

@@ -1,3 +1,4 @@
+#include "cli/remote.h"
 #include "cli/tell.h"
 
 static int note_main(const Invocation *invocation)
@@ -16,6 +17,6 @@ const Command command_note = {
     .summary = "put an observation on a run's timeline",
     .details = "Adds the text, with your name and the time, to a run that is under way or in the "
                "history. Its reports show it.",
-    .flags = (const Param[]){FLAG_INVENTORY, FLAG_FLEET, FLAG_JSON, FLAG_POLICY, {0}},
+    .flags = (const Param[]){FLAG_INVENTORY, FLAG_FLEET, FLAG_JSON, FLAG_POLICY, FLAGS_REMOTE, {0}},
     .main = note_main,
 };

@@ -1,4 +1,5 @@
 #include "cli/output.h"
+#include "cli/remote.h"
 #include "cli/reply.h"
 #include "cli/reports.h"
 #include "common/protocol.h"
@@ -10,13 +11,21 @@ static void written_draw(G_GNUC_UNUSED const Invocation *invocation, const json_
     page_paragraph(page, TONE_PLAIN, "Wrote %s", message_text(reply, "report"));
 }
 
+static json_t *dossier_fetch(const Options *options, const char *run, GError **error)
+{
+    if (remote_applies(options)) {
+        g_autofree char *path = remote_path("runs", run, "");
+        return remote_get(options, path, error);
+    }
+    g_autoptr(History) history = history_open(false, error);
+    return history ? history_dossier(history, run, -1, error) : NULL;
+}
+
 static int report_main(const Invocation *invocation)
 {
     Options options = invocation->options;
     g_autoptr(GError) error = NULL;
-    g_autoptr(History) history = history_open(false, &error);
-    g_autoptr(json_t) dossier =
-        history ? history_dossier(history, invocation->operands->pdata[0], -1, &error) : NULL;
+    g_autoptr(json_t) dossier = dossier_fetch(&options, invocation->operands->pdata[0], &error);
     if (!dossier)
         return output_failure(error, options.json);
 
@@ -45,6 +54,6 @@ const Command command_report = {
     .summary = "write up a run as HTML, Markdown or JUnit XML",
     .details = "Writes reports of a run in the history, which may still be under way. RUN is its "
                "id, the start of that, or `last`. With no file named, it writes ID.html here.",
-    .flags = (const Param[]){FLAG_REPORT, FLAG_MARKDOWN, FLAG_JUNIT, FLAG_JSON, {0}},
+    .flags = (const Param[]){FLAG_REPORT, FLAG_MARKDOWN, FLAG_JUNIT, FLAG_JSON, FLAGS_REMOTE, {0}},
     .main = report_main,
 };

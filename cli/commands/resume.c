@@ -16,10 +16,16 @@ static void resume_draw_wide(G_GNUC_UNUSED const Invocation *invocation, const j
 
 static int resume_main(const Invocation *invocation)
 {
+    g_autoptr(GError) error = NULL;
+    addressee_tell(&invocation->options);
+    if (remote_applies(&invocation->options)) {
+        json_t *served = remote_post(&invocation->options, "/resume", NULL, &error);
+        return served_print(invocation, served, error, SILENCE_FAILS, resume_draw,
+                            resume_draw_wide);
+    }
     Reach reach;
     if (!invocation_is_wide(invocation, &reach))
         return reply_request(invocation, NULL, resume_draw);
-    g_autoptr(GError) error = NULL;
     g_autoptr(json_t) digest = fleet_resume(&reach, &error);
     return digest_print(invocation, digest, error, SILENCE_FAILS, resume_draw_wide);
 }

@@ -122,10 +122,15 @@ static void status_draw_wide(G_GNUC_UNUSED const Invocation *invocation, const j
 
 static int status_main(const Invocation *invocation)
 {
+    g_autoptr(GError) error = NULL;
+    if (remote_applies(&invocation->options)) {
+        json_t *served = remote_get(&invocation->options, "/status", &error);
+        return served_print(invocation, served, error, SILENCE_SHOWN, status_draw,
+                            status_draw_wide);
+    }
     Reach reach;
     if (!invocation_is_wide(invocation, &reach))
         return reply_request(invocation, NULL, status_draw);
-    g_autoptr(GError) error = NULL;
     g_autoptr(json_t) digest = fleet_status(&reach, &error);
     return digest_print(invocation, digest, error, SILENCE_SHOWN, status_draw_wide);
 }

@@ -27,10 +27,15 @@ static void stop_draw_wide(G_GNUC_UNUSED const Invocation *invocation, const jso
 static int stop_main(const Invocation *invocation)
 {
     const char *run = invocation->operands->pdata[0];
+    g_autoptr(GError) error = NULL;
+    if (remote_applies(&invocation->options)) {
+        g_autofree char *path = remote_path("runs", run, "/stop");
+        json_t *served = remote_post(&invocation->options, path, NULL, &error);
+        return served_print(invocation, served, error, SILENCE_FAILS, stop_draw, stop_draw_wide);
+    }
     Reach reach;
     if (!invocation_is_wide(invocation, &reach))
         return reply_request(invocation, run, stop_draw);
-    g_autoptr(GError) error = NULL;
     g_autoptr(json_t) digest = fleet_stop(&reach, run, &error);
     return digest_print(invocation, digest, error, SILENCE_FAILS, stop_draw_wide);
 }
