@@ -15,13 +15,6 @@
 #define ON_DEMAND 'd'
 #define STANDING 's'
 
-/* Whoever called sudo could have done anything that Squall does. */
-static bool user_is_trusted(uid_t user)
-{
-    g_autofree char *number = g_strdup_printf("%u", user);
-    return user == geteuid() || g_strcmp0(g_getenv("SUDO_UID"), number) == 0;
-}
-
 static bool folder_holds_only_trusted(const char *directory)
 {
     g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);

@@ -5,6 +5,13 @@
 #include "cli/terminal/page.h"
 #include "controller/fleet/fleet.h"
 
+/* The flags of `squall history`. */
+typedef struct {
+    char *name, *verdict, *fault, *host, *user, *since, *until, *before;
+    int64_t limit;
+    bool trends, file;
+} PastOptions;
+
 /* The values of all commands' own flags. */
 typedef struct {
     bool json, dry_run, yes, detach, local, on_demand, stdio;
@@ -17,6 +24,7 @@ typedef struct {
     int64_t files_fd;
     bool decline;
     char *experiments, *resume;
+    PastOptions past;
     bool relabel;
     GArray *servers, *labels, *addresses; /* char * */
     char *server, *token_file, *ca;
@@ -117,7 +125,7 @@ struct Command {
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
     command_load, command_keeper, command_scout, command_fleet, command_approve, command_report,
-    command_note;
+    command_note, command_history;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

@@ -1,6 +1,8 @@
 #include "common/path.h"
 
+#include <errno.h>
 #include <glib.h>
+#include <sys/stat.h>
 
 const char *path_absolute(const char *path)
 {
@@ -15,4 +17,13 @@ const char *path_from_environment(const char *variable)
 {
     const char *path = g_getenv(variable);
     return path && *path ? path_absolute(path) : NULL;
+}
+
+const char *path_of_configuration(const char *named, const char *usual)
+{
+    if (named)
+        return named;
+    /* A file that is there but out of reach, or a dangling link, must not pass for none. */
+    struct stat status;
+    return lstat(usual, &status) == 0 || errno != ENOENT ? usual : NULL;
 }

@@ -1,7 +1,5 @@
 #include "common/policy.h"
 
-#include <sys/stat.h>
-
 #include "common/document.h"
 #include "common/path.h"
 #include "common/protocol.h"
@@ -138,11 +136,7 @@ const Param policy_params[] = {
 const char *policy_path(const char *flag)
 {
     const char *named = flag ? path_absolute(flag) : path_from_environment("SQUALL_POLICY");
-    if (named)
-        return named;
-    /* A policy that is there but out of reach, or a dangling link, must not pass for no policy. */
-    struct stat status;
-    return lstat(SYSTEM_POLICY, &status) == 0 || errno != ENOENT ? SYSTEM_POLICY : NULL;
+    return path_of_configuration(named, SYSTEM_POLICY);
 }
 
 Policy *policy_from_node(const Node *node, const char *origin, GError **error)

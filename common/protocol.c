@@ -15,6 +15,12 @@ static const char *const error_names[] = {
     [ERROR_FAILED] = "failed",
 };
 
+bool user_is_trusted(uid_t user)
+{
+    g_autofree char *number = g_strdup_printf("%u", user);
+    return user == geteuid() || g_strcmp0(g_getenv("SUDO_UID"), number) == 0;
+}
+
 const char *state_directory(void)
 {
     const char *named = path_from_environment("SQUALL_STATE_DIR");

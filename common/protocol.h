@@ -17,6 +17,10 @@
 /* SQUALL_STATE_DIR, or /var/lib/squall, as an absolute path. */
 const char *state_directory(void);
 
+/* Whether it may own the state folder: this user, or whoever called sudo, who could have done
+ * anything that Squall does. */
+bool user_is_trusted(uid_t user);
+
 /* Connects to a Unix socket in a folder, or listens there for this user alone; or is -1. */
 int folder_socket_open(const char *directory, const char *name, int type, bool listening);
 

@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     const char *id;
     const char *name;
+    int64_t seed;
     Phase phase;
     Duration elapsed;
     Duration phase_elapsed;

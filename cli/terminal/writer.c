@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <glib.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "common/thread.h"
 
 /* Counted, because a thread that is stuck in write() outlives writer_close. */
 struct Writer {
@@ -87,11 +88,7 @@ Writer *writer_new(int fd)
     g_cond_init(&writer->changed);
 
     /* With SIGPIPE and SIGTTOU blocked, a write cannot end or stop the process. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    g_thread_unref(g_thread_new(NULL, writer_run, g_atomic_rc_box_acquire(writer)));
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    thread_start_detached(writer_run, g_atomic_rc_box_acquire(writer));
     return writer;
 }
 

@@ -13,6 +13,19 @@ History *history_open(bool writable, GError **error);
 void history_close(History *history);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(History, history_close)
 
+/* Seconds since 1970. */
+static inline double history_now(void)
+{
+    return (double)g_get_real_time() / G_USEC_PER_SEC;
+}
+
+/* Reads how long ago, as `7d`, or a date, perhaps with a time and a zone. A bare date stands for
+ * its start, or its end, in local time. Fails with ERROR_INVALID. */
+bool history_parse_time(const char *text, bool end_of_day, double *seconds, GError **error);
+
+/* Those that a summary may have. Ends with NULL. */
+extern const char *const history_verdicts[];
+
 /* Each member narrows, unless it is 0 or NULL. */
 typedef struct {
     const char *name;
@@ -26,16 +39,27 @@ typedef struct {
 /* An array of summaries, the newest first. */
 json_t *history_list(History *history, const HistoryFilter *filter, GError **error);
 
-/* For each experiment: its counts of verdicts, and the course of its latest runs. */
+/* An array of {name, verdict, count}, at a cost that does not grow with the runs. Retention does
+ * not lower a count, so only that of "running" ever falls. */
+json_t *history_counts(History *history, GError **error);
+
+#define TREND_LENGTH 20
+
+/* An array of {name, runs, verdicts: {VERDICT: count}, latest: [{id, started, verdict,
+ * recovery_time}]}, with the experiment that ran last first. `latest` has up to TREND_LENGTH runs,
+ * the oldest first. The filter's limit counts experiments. */
 json_t *history_trends(History *history, const HistoryFilter *filter, GError **error);
 
 /* `run` is an id, a prefix of only one, or "last". An unknown one is ERROR_REFUSED. Of the series
  * and the timeline it has only what lies after `after` seconds, unless that is negative. */
 json_t *history_dossier(History *history, const char *run, double after, GError **error);
 
-/* The dossier, without series, of the last finished run of the same name before this one; else JSON
- * null. */
+/* The dossier, without series, of the last run of the same name before this one that passed,
+ * failed, was aborted or was inconclusive; else JSON null. */
 json_t *history_previous(History *history, const json_t *dossier, GError **error);
+
+/* The same of the last such run of that name. */
+json_t *history_latest(History *history, const char *name, GError **error);
 
 /* Adds to the timeline of a run that is over, and returns its id. */
 char *history_add_note(History *history, const char *run, const char *user, const char *text,

@@ -191,6 +191,24 @@ void condition_free(Condition *condition)
     g_free(condition);
 }
 
+char *condition_metric_name(const Condition *condition)
+{
+    if (condition->metric == METRIC_PERCENTILE && condition->quantile < 1)
+        return g_strdup_printf("p%g", condition->quantile * 100);
+    size_t i = 0;
+    while (i + 1 < G_N_ELEMENTS(metrics) && metrics[i].metric != condition->metric)
+        i++;
+    return g_strdup(metrics[i].name);
+}
+
+const char *condition_operator_name(const Condition *condition)
+{
+    size_t i = 0;
+    while (i + 1 < G_N_ELEMENTS(operators) && operators[i].accepts != condition->accepts)
+        i++;
+    return operators[i].name;
+}
+
 bool metric_is_latency(Metric metric)
 {
     return metric == METRIC_MEAN || metric == METRIC_PERCENTILE;

@@ -62,6 +62,10 @@ Condition *condition_parse(const Node *node, GHashTable *probes, GError **error)
 void condition_free(Condition *condition);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Condition, condition_free)
 
+/* "p95" and "<=", however they were spelt. */
+char *condition_metric_name(const Condition *condition);
+const char *condition_operator_name(const Condition *condition);
+
 bool metric_is_latency(Metric metric);
 
 /* Whether it is a reading at one moment, as opposed to a summary of requests. */

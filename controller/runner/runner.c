@@ -169,6 +169,7 @@ static void runner_show(Runner *runner)
     Snapshot snapshot = {
         .id = runner->result->id,
         .name = runner->result->name,
+        .seed = runner->result->seed,
         .phase = runner->phase,
         .elapsed = runner->now - runner->started,
         .phase_elapsed = runner->now - runner->phase_started,

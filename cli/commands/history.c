@@ -1,0 +1,109 @@
+#include "controller/history/history.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/terminal/past.h"
+#include "common/protocol.h"
+
+#define FILTER(name, help)                                                                         \
+    {                                                                                              \
+#name, &param_text, offsetof(Options, past.name), help, .flags = 0                         \
+    }
+
+static const Param history_flags[] = {
+    FILTER(name, "only runs of this experiment"),
+    FILTER(verdict, "only runs with this verdict, or: running, interrupted, missed"),
+    FILTER(fault, "only runs with this kind of fault"),
+    FILTER(host, "only runs with a step on this host"),
+    FILTER(user, "only runs that this user started"),
+    FILTER(since, "only runs since then: 7d, 2026-03-31 or '2026-03-31 14:00'"),
+    FILTER(until, "only runs until then"),
+    FILTER(before, "only runs older than this run, for the next page"),
+    {"limit", &param_integer, offsetof(Options, past.limit),
+     "at most this many runs, or experiments with --trends; 0 for all", .fallback = "20"},
+    {"trends", &param_flag, offsetof(Options, past.trends),
+     .help = "show how each experiment has fared"},
+    {"file", &param_flag, offsetof(Options, past.file), .help = "print the file of RUN, as it ran"},
+    FLAG_JSON,
+    {0},
+};
+
+static bool flags_agree(const PastOptions *past, const char *run, GError **error)
+{
+    if (!run)
+        return !past->file ||
+               raise_error(error, ERROR_INVALID, "--file needs a RUN: an id, or 'last'");
+    bool narrows = past->name || past->verdict || past->fault || past->host || past->user ||
+                   past->since || past->until || past->before;
+    return !(narrows || past->trends) ||
+           raise_error(error, ERROR_INVALID, "filters and --trends do not go with a RUN");
+}
+
+static json_t *runs_find(History *history, const PastOptions *past, GError **error)
+{
+    HistoryFilter filter = {past->name, past->verdict,          past->host,          past->fault,
+                            past->user, .before = past->before, .limit = past->limit};
+    if ((past->since && !history_parse_time(past->since, false, &filter.since, error)) ||
+        (past->until && !history_parse_time(past->until, true, &filter.until, error)))
+        return NULL;
+    json_t *found = (past->trends ? history_trends : history_list)(history, &filter, error);
+    return found ? json_pack("{so}", past->trends ? "trends" : "runs", found) : NULL;
+}
+
+/* A file or a pipe gets the very bytes. */
+static int file_print(const json_t *dossier, bool json)
+{
+    const char *path = message_text(dossier, "path");
+    const json_t *text = json_object_get(json_object_get(dossier, "files"), path);
+    if (!json_is_string(text)) {
+        g_autoptr(GError) error = g_error_new(SQUALL_ERROR, ERROR_REFUSED, "run %s has no file",
+                                              message_text(dossier, "id"));
+        return output_failure(error, json);
+    }
+    if (json) {
+        g_autoptr(json_t) object = json_pack("{ss sO}", "path", path, "text", text);
+        return output_json(object, 0);
+    }
+    if (!isatty(STDOUT_FILENO))
+        return output_text(json_string_value(text), 0);
+    g_autoptr(Page) page = page_new(style_detect(STDOUT_FILENO));
+    page_lines(page, json_string_value(text));
+    return output_text(page->text->str, 0);
+}
+
+static int history_main(const Invocation *invocation)
+{
+    const Options *options = &invocation->options;
+    const char *run = invocation->operands->len > 0 ? invocation->operands->pdata[0] : NULL;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(History) history =
+        flags_agree(&options->past, run, &error) ? history_open(false, &error) : NULL;
+    if (!history)
+        return output_failure(error, options->json);
+    g_autoptr(json_t) found = run ? history_dossier(history, run, -1, &error)
+                                  : runs_find(history, &options->past, &error);
+    if (!found)
+        return output_failure(error, options->json);
+    if (options->past.file)
+        return file_print(found, options->json);
+    if (options->json)
+        return output_json(found, 0);
+    g_autoptr(Page) page = page_new(style_detect(STDOUT_FILENO));
+    if (run)
+        past_run_draw(found, page);
+    else if (options->past.trends)
+        past_trends_draw(json_object_get(found, "trends"), page);
+    else
+        past_runs_draw(json_object_get(found, "runs"), page);
+    return output_text(page->text->str, 0);
+}
+
+const Command command_history = {
+    .name = "history",
+    .operands = "[RUN]",
+    .max_operands = 1,
+    .summary = "list past runs, or show one",
+    .details = "Lists the runs that this controller has made, the newest first. RUN is an id, the "
+               "start of one, or 'last', and shows that run with its timeline.",
+    .flags = history_flags,
+    .main = history_main,
+};

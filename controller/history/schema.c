@@ -1,0 +1,42 @@
+/* docs/history.md describes the tables. A change needs a new SCHEMA_VERSION, a step that brings the
+ * last one up to it, and a fixture in tests/fixtures/. */
+#include "controller/history/database.h"
+
+#define TALLY                                                                                      \
+    " BEGIN INSERT INTO tallies VALUES (new.name, new.verdict, 1)"                                 \
+    " ON CONFLICT DO UPDATE SET count = count + 1; END;"
+
+#define OF_RUN "run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE"
+
+const char schema_text[] =
+    "CREATE TABLE runs (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL,"
+    " name TEXT NOT NULL, started REAL NOT NULL, elapsed REAL, verdict TEXT NOT NULL, reason TEXT,"
+    " user TEXT, origin TEXT, phase TEXT, recovery_time REAL, faults JSON TEXT, hosts INTEGER,"
+    " waiting JSON TEXT);"
+    /* It holds all that filters and trends read, so that the worst of them is one narrow scan. */
+    "CREATE INDEX runs_by_time ON runs (started, id, name, verdict, user, faults, recovery_time);"
+    /* Not unique: ids are drawn from 32 bits, so one in a long history may come again. */
+    "CREATE INDEX runs_by_id ON runs (id);"
+    "CREATE INDEX runs_by_name ON runs (name, started, verdict);"
+    "CREATE INDEX runs_live ON runs (id) WHERE verdict = 'running';"
+
+    "CREATE TABLE setups (" OF_RUN " PRIMARY KEY, description TEXT, controller TEXT, path TEXT,"
+    " sets JSON TEXT, files JSON TEXT, thresholds JSON TEXT, probes JSON TEXT);"
+    "CREATE TABLE results (" OF_RUN " PRIMARY KEY, seed INTEGER, result JSON TEXT);"
+    "CREATE TABLE places (" OF_RUN ", host TEXT NOT NULL, PRIMARY KEY (run, host)) WITHOUT ROWID;"
+    "CREATE INDEX places_by_host ON places (host);"
+    "CREATE TABLE timeline (" OF_RUN ", at REAL NOT NULL, kind TEXT, text TEXT, user TEXT);"
+    "CREATE INDEX timeline_by_run ON timeline (run, at);"
+    "CREATE TABLE points (" OF_RUN ", probe INTEGER NOT NULL, at REAL NOT NULL, rate REAL,"
+    " success REAL, p50 REAL, p95 REAL, max REAL, value REAL, inflight REAL,"
+    " PRIMARY KEY (run, at, probe)) WITHOUT ROWID;"
+
+    "CREATE TABLE tallies (name TEXT, verdict TEXT, count INTEGER, PRIMARY KEY (name, verdict))"
+    " WITHOUT ROWID;"
+    "CREATE TRIGGER tally_new AFTER INSERT ON runs WHEN new.verdict != 'running'" TALLY
+    "CREATE TRIGGER tally_ended AFTER UPDATE OF verdict ON runs"
+    " WHEN old.verdict = 'running' AND new.verdict != 'running'" TALLY
+
+    "PRAGMA application_id = " G_STRINGIFY(SCHEMA_APPLICATION) ";"
+                                                               "PRAGMA user_version = " G_STRINGIFY(
+                                                                   SCHEMA_VERSION) ";";
