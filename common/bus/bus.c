@@ -282,7 +282,6 @@ static bool bus_start(Bus *bus, GError **error)
 {
     sigset_t blocked, before;
     sigfillset(&blocked);
-    sigdelset(&blocked, SIGURG);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     GThread *thread = g_thread_try_new("squall", bus_run, g_atomic_rc_box_acquire(bus), error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -1,7 +1,6 @@
 #include "common/bus/dial.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/socket.h>
 
 #include "common/text.h"
@@ -10,7 +9,7 @@
 #define WRITE_MILLISECONDS 3000
 #define PING_MILLISECONDS 2000
 #define MAX_PINGS_OUT 2
-#define ALARM_SECONDS 3
+#define DIAL_SECONDS 3
 #define REASON_CHARACTERS 300
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(natsOptions, natsOptions_Destroy)
@@ -56,40 +55,50 @@ static void on_trouble(natsConnection *connection G_GNUC_UNUSED,
 {
 }
 
-static void on_alarm(int number G_GNUC_UNUSED)
-{
-}
-
-/* libnats shakes hands on a blocking socket with no deadline, so a server that went dark just then
- * would hold the thread for ever. */
-static natsStatus connect_in_time(natsConnection **connection, natsOptions *options)
-{
-    sigaction(SIGURG, &(struct sigaction){.sa_handler = on_alarm}, NULL);
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
-    event._sigev_un._tid = gettid();
-    timer_t timer = NULL;
-    if (timer_create(CLOCK_MONOTONIC, &event, &timer) < 0)
-        return NATS_SYS_ERROR;
-    struct itimerspec when = {.it_value.tv_sec = ALARM_SECONDS, .it_interval.tv_sec = 1};
-    timer_settime(timer, 0, &when, NULL);
-    natsStatus status = natsConnection_Connect(connection, options);
-    timer_delete(timer);
-    return status;
-}
-
 /* libnats neither makes its socket close-on-exec nor says which it is, but it does set SO_LINGER.
- */
-static void sockets_seal(void)
+ * So one that has only the latter is still being dialled. Seals those, or else shuts them. */
+static void sockets_settle(bool seal)
 {
     g_autoptr(DIR) folder = opendir("/proc/self/fd");
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = (int)g_ascii_strtoll(entry->d_name, NULL, 10);
         struct linger linger;
-        if (fd > STDERR_FILENO &&
-            getsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger}) == 0 &&
-            linger.l_onoff)
+        if (fd <= STDERR_FILENO || fcntl(fd, F_GETFD) != 0 ||
+            getsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger}) < 0 ||
+            !linger.l_onoff)
+            continue;
+        if (seal)
             fcntl(fd, F_SETFD, FD_CLOEXEC);
+        else
+            shutdown(fd, SHUT_RDWR);
     }
+}
+
+/* Returns NULL unless it had to step in. */
+static void *dial_oversee(void *finished)
+{
+    void *late = NULL;
+    while (!g_async_queue_timeout_pop(finished, DIAL_SECONDS * (guint64)G_USEC_PER_SEC)) {
+        sockets_settle(false);
+        late = finished;
+    }
+    return late;
+}
+
+/* libnats has no deadline for the TLS handshake, and ignores its own for the greeting after it, so
+ * a server that went dark just then would hold the thread for ever. One dial at a time keeps the
+ * sockets apart. */
+static natsStatus connect_in_time(natsConnection **connection, natsOptions *options, bool *late)
+{
+    static GMutex dialling;
+    g_autoptr(GMutexLocker) turn G_GNUC_UNUSED = g_mutex_locker_new(&dialling);
+    g_autoptr(GAsyncQueue) finished = g_async_queue_new();
+    GThread *overseer = g_thread_new("squall", dial_oversee, finished);
+    natsStatus status = natsConnection_Connect(connection, options);
+    g_async_queue_push(finished, finished);
+    *late = g_thread_join(overseer);
+    sockets_settle(true);
+    return status;
 }
 
 /* libnats has few statuses for this, so its words tell the causes apart. */
@@ -121,6 +130,7 @@ natsConnection *dial_server(const Membership *membership, const char *url,
 {
     g_autoptr(natsOptions) options = NULL;
     natsConnection *connection = NULL;
+    bool late = false;
     natsStatus status = natsOptions_Create(&options);
     if (status == NATS_OK)
         status = natsOptions_SetURL(options, url);
@@ -130,12 +140,14 @@ natsConnection *dial_server(const Membership *membership, const char *url,
         options_tune(options, membership->host != NULL);
         natsOptions_SetErrorHandler(options, on_trouble, NULL);
         natsOptions_SetClosedCB(options, on_closed, context);
-        status = connect_in_time(&connection, options);
+        status = connect_in_time(&connection, options, &late);
     }
-    if (status == NATS_OK) {
-        sockets_seal();
+    if (status == NATS_OK)
         return connection;
-    }
-    failure_describe(status, url, error);
+    if (late)
+        g_set_error(error, SQUALL_ERROR, ERROR_FAILED, "cannot reach %s: it was silent for %ds",
+                    url, DIAL_SECONDS);
+    else
+        failure_describe(status, url, error);
     return NULL;
 }

@@ -7,7 +7,7 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(natsMsg, natsMsg_Destroy)
 
-/* Blocks for a few seconds at most, after which it interrupts its own thread with SIGURG.
+/* Blocks for a few seconds at most, once it is its turn.
  * Credentials that either side rejects are ERROR_REFUSED. The connection never reconnects: libnats
  * calls `on_closed` once, when it ends. */
 natsConnection *dial_server(const Membership *membership, const char *url,

@@ -2,6 +2,8 @@
 
 import json
 import os
+import socket
+import ssl
 
 from tests.e2e.scenes import Scene, assert_silent
 from tests.harness.cluster import Cluster
@@ -98,4 +100,22 @@ def test_the_link_outlasts_its_server_and_a_total_partition(box):
         assert_silent(scene.link)
         listed = cluster.command("list").exits(0)
         assert "net.partition" in listed.stdout
+    leave(agent)
+
+
+def test_a_server_that_goes_dark_after_the_handshake_is_given_up(box):
+    cluster = Cluster(box)
+    cluster.add(["web"])
+    server = cluster.servers[0]
+    server.kill()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(server.home / "server.pem")
+    with socket.create_server((server.address, server.port)) as listener:
+        agent = box.standing_agent("--join", cluster.credentials("web"))
+        plain, _ = listener.accept()
+    plain.sendall(b'INFO {"tls_required": true, "max_payload": 1048576, "headers": true}\r\n')
+    with context.wrap_socket(plain, server_side=True):
+        server.start()
+        await_log(agent, "joined the fleet")
+    assert "was silent" in agent.stderr
     leave(agent)
