@@ -92,6 +92,7 @@ def all_jobs(files: list[Path]) -> list[Job]:
     batches = [
         (["clang-format", "--dry-run", "--Werror"], [f for f in files if f.suffix in (".c", ".h")]),
         (["shellcheck"], [file for file in files if is_shell(file)]),
+        (["eslint", "--format=unix"], [file for file in files if file.suffix == ".js"]),
         (["flake8"], python),
         (["mypy", "--strict", "--explicit-package-bases", f"--cache-dir={CLEAN / 'mypy'}"],
          [file for file in python if not file.name.startswith("test_")]),
@@ -106,6 +107,8 @@ def main() -> int:
         if not file.is_file():
             sys.exit(f"{file} is not a file")
     jobs = all_jobs(files)
+    # Where Debian's eslint has its modules. Only Debian's own build of Node looks there unasked.
+    os.environ["NODE_PATH"] = "/usr/share/nodejs"
     absent = {job.command[0] for job in jobs if not shutil.which(job.command[0])}
     for tool in sorted(absent):
         print(f"lint: {tool} is not installed, so it did not run")
