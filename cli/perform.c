@@ -33,8 +33,11 @@ Result *experiment_observe(const Experiment *experiment, const Options *options,
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Settings) settings = settings_load(&error);
-    if (!settings || !reports_check(options, &error))
+    if (!settings || !reports_check(options, &error)) {
+        reports_write_error(options, experiment_name(experiment), error);
         return result_from_error(experiment_name(experiment), error);
+    }
+    reports_forestall(options, experiment_name(experiment));
     g_autofree char *id = options->id ? g_strdup(options->id) : run_id_new();
     RunOptions run = {options_reach(options),      .seed = options->seed, .seeded = options->seeded,
                       .dry_run = options->dry_run, .yes = options->yes,   .id = id,

@@ -120,6 +120,7 @@ static int inject_main(const Invocation *invocation)
     g_autoptr(Experiment) experiment = inject_load(invocation, &error);
     if (!experiment) {
         flags_reword_error(invocation->flags, error);
+        reports_write_error(&invocation->options, invocation->operands->pdata[0], error);
         return output_failure(error, invocation->options.json);
     }
     if (invocation->options.detach && !invocation->options.dry_run)

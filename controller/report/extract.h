@@ -10,9 +10,6 @@
  */
 json_t *dossier_extract(const json_t *dossier);
 
-/* Its series. Neighbours in long ones are merged, so that the worst of them stays in sight. */
-json_t *series_thin(const json_t *series);
-
 /* An array of the dossier's result, or NULL. */
 const json_t *dossier_list(const json_t *dossier, const char *key);
 

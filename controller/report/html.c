@@ -63,7 +63,7 @@ static void head_add(GString *page, const json_t *run, const char *script)
 GString *report_html(const json_t *dossier, const json_t *previous)
 {
     g_autoptr(json_t) run = dossier_extract(dossier);
-    json_object_set_new(run, "series", series_thin(json_object_get(dossier, "series")));
+    json_object_set(run, "series", json_object_get(dossier, "series"));
     g_autofree char *script = files_join("dygraph.js", "run.js", start_script);
     GString *page = g_string_new("<!DOCTYPE html>\n<html lang=\"en\">\n");
     head_add(page, run, script);

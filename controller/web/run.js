@@ -9,6 +9,9 @@ const SquallRun = (() => {
   const HOSTS_MAX = 24, LANES_MAX = 4, ROWS_MAX = 2000;
   const AXIS = 52, GAP = 6; // the pixels to the left and right of a plot
 
+  /* Its legend writes style attributes, which the Content-Security-Policy forbids. */
+  Dygraph.PLUGINS = Dygraph.PLUGINS.filter(plugin => plugin !== Dygraph.Plugins.Legend);
+
   const isNumber = Number.isFinite;
   const plural = (count, word) => `${count.toLocaleString("en")} ${word}${count === 1 ? "" : "s"}`;
   const round = (value, digits = 3) => String(Number(value.toPrecision(digits)));
@@ -93,7 +96,8 @@ const SquallRun = (() => {
   function checksTable(run) {
     return table("Checks", [["Outcome", "run-tight"], ["When", "run-place"], ["Check", "run-main"], ["Value", "number"]],
       list(run, "checks").map(check => [badge(check.outcome), where(check),
-        [make("code", "", check.check), small(check.note), small(check.breaking_point?.text)],
+        [make("code", "", check.check), small(check.note), small(check.breaking_point?.text),
+          small(check.phase === "abort" && {held: "it did not trip", broken: "it tripped"}[check.outcome])],
         check.text ?? (check.pattern ? "" : "no data")]));
   }
 
@@ -224,8 +228,10 @@ const SquallRun = (() => {
     latency: {title: "Latency", format: duration, judges: /^(p[\d.]+|max|mean)$/, tall: true,
       lines: [["max", "series-3"], ["p50", "series-2"], ["p95", "series-1"]]},
     success: {title: "Success", format: share, judges: /^(success|errors)$/, lines: [["success", "good"]]},
-    rate: {title: "Per second", format: amount, judges: /^rate$/, filled: true, lines: [["rate", "series-1"]]},
-    value: {title: "Value", format: amount, judges: /^value$/, filled: true, lines: [["value", "series-1"]]},
+    rate: {title: "Per second", format: amount, judges: /^rate$/, filled: true, tall: true,
+      lines: [["rate", "series-1"]]},
+    value: {title: "Value", format: amount, judges: /^value$/, filled: true, tall: true,
+      lines: [["value", "series-1"]]},
     inflight: {title: "In flight", format: amount, judges: /^inflight$/, filled: true,
       lines: [["inflight", "series-2"]]},
   };
@@ -325,7 +331,7 @@ const SquallRun = (() => {
         series: {max: {strokeWidth: 1}},
         strokeWidth: 1.75, fillGraph: Boolean(panel.filled), fillAlpha: 0.1, rightGap: GAP,
         gridLineColor: this.colour("line"), gridLineWidth: 1, axisLineColor: this.colour("line"),
-        legend: "never", legendFormatter: () => "", dateWindow: board.window(),
+        dateWindow: board.window(),
         axes: {
           x: {ticker: timeTicks, drawGrid: false},
           y: {valueRange: scale.range, logscale: Boolean(scale.log), axisLabelWidth: AXIS - 6,
@@ -350,6 +356,7 @@ const SquallRun = (() => {
       const line = (colour, dashes, x1, y1, x2, y2) => {
         canvas.strokeStyle = this.colour(colour);
         canvas.setLineDash(dashes);
+        canvas.lineDashOffset = x1; // so that lines on top of each other stay dashed
         canvas.stroke(new Path2D(`M${x1} ${y1}L${x2} ${y2}`));
       };
       canvas.save();
