@@ -1,6 +1,7 @@
 #include "cli/detach.h"
 #include "cli/help.h"
 #include "cli/output.h"
+#include "cli/reports.h"
 #include "common/text.h"
 #include "injector/kinds.h"
 
