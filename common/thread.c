@@ -2,11 +2,17 @@
 
 #include <signal.h>
 
-void thread_start_detached(GThreadFunc function, void *data)
+GThread *thread_start(GThreadFunc function, void *data)
 {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    g_thread_unref(g_thread_new(NULL, function, data));
+    GThread *thread = g_thread_new(NULL, function, data);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return thread;
+}
+
+void thread_start_detached(GThreadFunc function, void *data)
+{
+    g_thread_unref(thread_start(function, data));
 }

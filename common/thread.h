@@ -3,5 +3,8 @@
 
 #include <glib.h>
 
-/* Starts one that nobody joins. It has the process's name, and takes no signal. */
+/* It has the process's name, and takes no signal. */
+GThread *thread_start(GThreadFunc function, void *data);
+
+/* The same, for one that nobody joins. */
 void thread_start_detached(GThreadFunc function, void *data);

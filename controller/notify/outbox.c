@@ -1,9 +1,9 @@
 #include "controller/notify/outbox.h"
 
-#include <signal.h>
 #include <stdatomic.h>
 
 #include "common/text.h"
+#include "common/thread.h"
 #include "controller/notify/errand.h"
 
 #define ATTEMPTS 3
@@ -89,17 +89,6 @@ static void *outbox_work(void *data)
     }
 }
 
-/* Signals are for the run's loop. The thread's name is what makes faults spare its sockets. */
-static GThread *outbox_start(Outbox *outbox, GError **error)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    GThread *thread = g_thread_try_new("squall", outbox_work, outbox, error);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return thread;
-}
-
 Outbox *outbox_new(const Webhook *webhook)
 {
     g_autoptr(GError) error = NULL;
@@ -109,7 +98,7 @@ Outbox *outbox_new(const Webhook *webhook)
                        .deadline = NEVER,
                        .failures = g_string_new(NULL)};
     outbox->message = outbox->settings.url ? message_new(&outbox->settings, &error) : NULL;
-    outbox->thread = outbox->message ? outbox_start(outbox, &error) : NULL;
+    outbox->thread = outbox->message ? thread_start(outbox_work, outbox) : NULL;
     if (error)
         g_string_printf(outbox->failures, "anything (%s)", error->message);
     return outbox;
