@@ -1,6 +1,7 @@
 #include "cli/remote.h"
 
 #include "common/protocol.h"
+#include "controller/history/history.h"
 #include "controller/notify/errand.h"
 
 #define TOKEN_VARIABLE "SQUALL_TOKEN"
@@ -128,4 +129,14 @@ char *remote_path(const char *collection, const char *name, const char *rest)
     g_autoptr(GString) escaped = g_string_append_uri_escaped(g_string_new(NULL), name, NULL, false);
     g_string_replace(escaped, ".", "%2E", 0);
     return g_strdup_printf("/%s/%s%s", collection, escaped->str, rest);
+}
+
+json_t *dossier_fetch(const Options *options, const char *run, GError **error)
+{
+    if (remote_applies(options)) {
+        g_autofree char *path = remote_path("runs", run, "");
+        return remote_get(options, path, error);
+    }
+    g_autoptr(History) history = history_open(false, error);
+    return history ? history_dossier(history, run, -1, error) : NULL;
 }

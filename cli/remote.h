@@ -42,3 +42,6 @@ json_t *remote_post(const Options *options, const char *path, const json_t *body
 
 /* "/runs/NAME/stop", of "runs", a name as the user typed it, and "/stop". */
 char *remote_path(const char *collection, const char *name, const char *rest);
+
+/* From the server if one applies, with `previous`; and otherwise from the history here. */
+json_t *dossier_fetch(const Options *options, const char *run, GError **error);

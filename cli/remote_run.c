@@ -187,8 +187,7 @@ static json_t *run_follow(const char *id, const Options *options, GError **error
     follower_say(&follower, 0, line);
     bool ended = follower_await_end(&follower, error);
     progress_close(progress);
-    g_autofree char *path = remote_path("runs", id, "");
-    return ended ? remote_get(options, path, error) : NULL;
+    return ended ? dossier_fetch(options, id, error) : NULL;
 }
 
 /* A run that was killed has a verdict only in its summary, and that is none of ours. */

@@ -1,6 +1,7 @@
 #include "controller/history/history.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/remote.h"
 #include "cli/terminal/past.h"
 #include "common/protocol.h"
 
@@ -24,6 +25,7 @@ static const Param history_flags[] = {
      .help = "show how each experiment has fared"},
     {"file", &param_flag, offsetof(Options, past.file), .help = "print the file of RUN, as it ran"},
     FLAG_JSON,
+    FLAGS_REMOTE,
     {0},
 };
 
@@ -38,14 +40,38 @@ static bool flags_agree(const PastOptions *past, const char *run, GError **error
            raise_error(error, ERROR_INVALID, "filters and --trends do not go with a RUN");
 }
 
-static json_t *runs_find(History *history, const PastOptions *past, GError **error)
+static json_t *runs_ask(const Options *options, const HistoryFilter *filter, GError **error)
 {
+    g_autoptr(GString) path = g_string_new(options->past.trends ? "/trends" : "/runs");
+    g_string_append_printf(path, "?limit=%" G_GINT64_FORMAT, filter->limit);
+    const char *const texts[][2] = {{"name", filter->name}, {"verdict", filter->verdict},
+                                    {"host", filter->host}, {"fault", filter->fault},
+                                    {"user", filter->user}, {"before", filter->before}};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        if (texts[i][1]) {
+            g_string_append_printf(path, "&%s=", texts[i][0]);
+            g_string_append_uri_escaped(path, texts[i][1], NULL, false);
+        }
+    if (options->past.since)
+        g_string_append_printf(path, "&since=%.3f", filter->since);
+    if (options->past.until)
+        g_string_append_printf(path, "&until=%.3f", filter->until);
+    return remote_get(options, path->str, error);
+}
+
+static json_t *runs_find(const Options *options, GError **error)
+{
+    const PastOptions *past = &options->past;
     HistoryFilter filter = {past->name, past->verdict,          past->host,          past->fault,
                             past->user, .before = past->before, .limit = past->limit};
     if ((past->since && !history_parse_time(past->since, false, &filter.since, error)) ||
         (past->until && !history_parse_time(past->until, true, &filter.until, error)))
         return NULL;
-    json_t *found = (past->trends ? history_trends : history_list)(history, &filter, error);
+    if (remote_applies(options))
+        return runs_ask(options, &filter, error);
+    g_autoptr(History) history = history_open(false, error);
+    json_t *found =
+        history ? (past->trends ? history_trends : history_list)(history, &filter, error) : NULL;
     return found ? json_pack("{so}", past->trends ? "trends" : "runs", found) : NULL;
 }
 
@@ -75,12 +101,11 @@ static int history_main(const Invocation *invocation)
     const Options *options = &invocation->options;
     const char *run = invocation->operands->len > 0 ? invocation->operands->pdata[0] : NULL;
     g_autoptr(GError) error = NULL;
-    g_autoptr(History) history =
-        flags_agree(&options->past, run, &error) ? history_open(false, &error) : NULL;
-    if (!history)
+    if (!flags_agree(&options->past, run, &error))
         return output_failure(error, options->json);
-    g_autoptr(json_t) found = run ? history_dossier(history, run, -1, &error)
-                                  : runs_find(history, &options->past, &error);
+    g_autoptr(json_t) found =
+        run ? dossier_fetch(options, run, &error) : runs_find(options, &error);
+    json_object_del(found, "previous"); /* which only a server adds */
     if (!found)
         return output_failure(error, options->json);
     if (options->past.file)

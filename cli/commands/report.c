@@ -3,22 +3,11 @@
 #include "cli/reply.h"
 #include "cli/reports.h"
 #include "common/protocol.h"
-#include "controller/history/history.h"
 
 static void written_draw(G_GNUC_UNUSED const Invocation *invocation, const json_t *reply,
                          Page *page)
 {
     page_paragraph(page, TONE_PLAIN, "Wrote %s", message_text(reply, "report"));
-}
-
-static json_t *dossier_fetch(const Options *options, const char *run, GError **error)
-{
-    if (remote_applies(options)) {
-        g_autofree char *path = remote_path("runs", run, "");
-        return remote_get(options, path, error);
-    }
-    g_autoptr(History) history = history_open(false, error);
-    return history ? history_dossier(history, run, -1, error) : NULL;
 }
 
 static int report_main(const Invocation *invocation)
