@@ -130,7 +130,7 @@ bool reports_write(const Options *options, const json_t *dossier, GError **error
 
     /* The command is about to fail, and CI must not hear otherwise. */
     g_autoptr(json_t) told = json_copy((json_t *)dossier);
-    if (first)
+    if (first && g_str_equal(message_text(dossier, "verdict"), "passed"))
         json_object_update_new(
             told, json_pack("{ss so}", "verdict", "error", "reason", json_text(first->message)));
     if (options->junit)
