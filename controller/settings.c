@@ -30,7 +30,7 @@ static bool settings_check_url(Settings *settings, const Node *node, GError **er
     return true;
 }
 
-Settings *settings_load(GError **error)
+static Settings *settings_read(GError **error)
 {
     const char *path =
         path_of_configuration(path_from_environment("SQUALL_SETTINGS"), SYSTEM_SETTINGS);
@@ -42,6 +42,17 @@ Settings *settings_load(GError **error)
                                 !settings_check_url(settings, node_get(map, "url"), error)))
         return NULL;
     return g_steal_pointer(&settings);
+}
+
+/* An error gives its position, but not the line after that, which may hold a webhook's URL. */
+Settings *settings_load(GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    Settings *settings = settings_read(&failure);
+    if (!settings)
+        g_set_error(error, SQUALL_ERROR, error_code(failure), "%.*s",
+                    (int)strcspn(failure->message, "\n"), failure->message);
+    return settings;
 }
 
 void settings_free(Settings *settings)

@@ -24,8 +24,7 @@ Notifier *notifier_new(const Experiment *experiment, const Provenance *provenanc
     notifier->webhooks = settings->webhooks;
     notifier->outboxes = g_ptr_array_new();
     if (settings->url)
-        notifier->link = g_strconcat(settings->url, g_str_has_suffix(settings->url, "/") ? "" : "/",
-                                     "#/runs/", provenance->id, NULL);
+        notifier->link = g_strconcat(settings->url, "/#/runs/", provenance->id, NULL);
     notifier->common = (Notice){.id = provenance->id,
                                 .name = experiment_name(experiment),
                                 .user = provenance->user,

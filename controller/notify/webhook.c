@@ -41,8 +41,10 @@ char *webhook_read_url(const Webhook *webhook, GError **error)
     return url && url_inspect(url, &traits, error) ? g_steal_pointer(&url) : NULL;
 }
 
-static bool webhook_load(const Node *node, Webhook *webhook, GError **error)
+static bool webhook_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
+                          GError **error)
 {
+    Webhook *webhook = value;
     if (node->kind != NODE_MAP)
         return node_fail(error, node, "expected a webhook, such as {url: URL, format: slack}");
     if (!params_load(node, webhook_params, webhook, error))
@@ -51,15 +53,6 @@ static bool webhook_load(const Node *node, Webhook *webhook, GError **error)
     if (webhook->url.text && !url_inspect(webhook->url.text, &traits, error))
         return node_locate(error, node_get(node, "url"));
     return credential_settings_validate(&webhook->credentials, node, traits.tls, error);
-}
-
-static bool webhook_parse(G_GNUC_UNUSED const Param *param, const Node *node, void *value,
-                          GError **error)
-{
-    g_autoptr(GError) failure = NULL;
-    return webhook_load(node, value, &failure) ||
-           raise_error(error, error_code(failure), "%.*s", (int)strcspn(failure->message, "\n"),
-                       failure->message);
 }
 
 static void webhook_clear(G_GNUC_UNUSED const Param *param, void *value)

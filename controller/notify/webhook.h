@@ -13,8 +13,7 @@ typedef struct {
     GArray *events; /* WebhookEvent, or NULL for all */
 } Webhook;
 
-/* Webhook. Its errors give a position but do not quote the line, which may hold the URL. */
-extern const ParamType param_webhook;
+extern const ParamType param_webhook; /* Webhook */
 
 const char *webhook_format_name(WebhookFormat format);
 const char *webhook_event_name(WebhookEvent event);

@@ -44,6 +44,7 @@ def test_a_hanging_receiver_delays_neither_an_abort_nor_another(box):
     assert plain.bodies[2]["result"]["steps"] == result["steps"]
     assert plain.deliveries[0].headers.items() >= {
         "X-Key": "k-hush", "X-Team": "shop", "Content-Type": "application/json"}.items()
+    assert plain.bodies[0]["url"] == f"https://squall.example/#/runs/{result['id']}"
     [told] = slack.deliveries
     assert told.path == "/T0/hush" and f"<{plain.bodies[0]['url']}|Open>" in json.dumps(told.body)
     start, abort, region = grafana.bodies
@@ -66,7 +67,8 @@ def test_a_refused_run_sends_only_its_verdict_with_bounded_retries(box):
               {"url": {"env": "UNSET_HOOK"}})
     run = box.run({"fault": "net.delay", "delay": "1ms", "target": {"cgroup": "none"}, "for": "1s"})
     warnings = [text for text in run.verdict("refused")["warnings"] if "webhook" in text]
-    assert [(body["event"], body["verdict"]) for body in flaky.bodies] == [("verdict", "refused")] * 2
+    told = [(body["event"], body["verdict"]) for body in flaky.bodies]
+    assert told == [("verdict", "refused")] * 2
     assert [len(each.bodies) for each in (broken, gone, moved, elsewhere)] == [3, 1, 1, 0]
     assert len(warnings) == 4 and "hush" not in run.output
     for warning, cause in zip(warnings, ["500", "404", "redirects", "UNSET_HOOK"]):
@@ -76,7 +78,9 @@ def test_a_refused_run_sends_only_its_verdict_with_bounded_retries(box):
 def test_a_mistake_in_a_webhook_does_not_show_its_url(desk):
     for webhook, cause in [("{url: 'https://127.0.0.1/hush', format: slak}", "slack"),
                            ("{url: 'file:///hush'}", "https://"),
+                           ("url: https://127.0.0.1/hush: x", ""),
                            ("https://127.0.0.1/hush", "expected a webhook")]:
-        os.environ["SQUALL_SETTINGS"] = str(desk.write("settings.yaml", f"webhooks:\n- {webhook}\n"))
+        settings = desk.write("settings.yaml", f"webhooks:\n- {webhook}\n")
+        os.environ["SQUALL_SETTINGS"] = str(settings)
         reason = desk.run({"wait": "1ms"}).verdict("invalid")["reason"]
         assert "settings.yaml:2:" in reason and cause in reason and "hush" not in reason
