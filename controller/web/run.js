@@ -113,17 +113,23 @@ const SquallRun = (() => {
       small(count > shown.length && rest + (struck ? `; ${plural(spared, "host")} had no hits` : ""))];
   }
 
-  function stepRow(step) {
+  /* A run with no result has its steps as they were last seen. */
+  function statusOf(step, run) {
+    if (run.verdict === "running") return step.status === "skipped" ? "not begun" : step.status;
+    return step.status === "running" ? "interrupted" : step.status;
+  }
+
+  function stepRow(step, run) {
     const struck = step.fault && isNumber(step.started), name = make("div", "", step.name);
     name.style.paddingLeft = `${step.depth * 0.9}rem`;
-    return [badge(step.status), name,
+    return [badge(statusOf(step, run)), name,
       [step.summary, ...(step.notes ?? []).slice(0, 11).map(small), ...hostsOf(step, struck)],
       duration(step.started), duration(step.elapsed), struck && step.affected.toLocaleString("en")];
   }
 
-  function stepsTable(title, steps) {
+  function stepsTable(title, run, key) {
     return table(title, [["Status", "run-tight"], ["Step", "run-place"], ["What", "run-main"],
-      ["At", "number"], ["Took", "number"], ["Hits", "number"]], steps.map(stepRow));
+      ["At", "number"], ["Took", "number"], ["Hits", "number"]], list(run, key).map(step => stepRow(step, run)));
   }
 
   function change(before, now, unit) {
@@ -188,7 +194,7 @@ const SquallRun = (() => {
       if (!step || !isNumber(opened)) continue;
       const from = step.started + opened, to = endOf(step, run) + (closing ?? 0);
       if (from < closed) continue;
-      spans.push({from: closed, to: from, text: "breaker closed", classes: "run-state held"},
+      spans.push({from: closed, to: from, text: "closed", classes: "run-state held"},
         {from, to, text: "breaker open", classes: "run-state broken"});
       trials.push(...rounds.map(after => step.started + after));
       closed = isNumber(closing) ? to : Infinity;
@@ -467,8 +473,8 @@ const SquallRun = (() => {
 
   function draw(element, dossier, previous) {
     const board = new Board(), listeners = new AbortController();
-    const parts = [headline, checksTable, run => stepsTable("Steps", list(run, "steps")),
-      run => stepsTable("Rollback", list(run, "rollback")), run => comparison(run, previous), timeline];
+    const parts = [headline, checksTable, run => stepsTable("Steps", run, "steps"),
+      run => stepsTable("Rollback", run, "rollback"), run => comparison(run, previous), timeline];
     const sections = parts.map(() => make("section"));
     element.replaceChildren(make("div", "run", sections[0], board.element, sections.slice(1)));
 

@@ -46,7 +46,8 @@ def test_a_report_in_the_browser(box):
         assert "Against the previous run" in browser.text()
         middle = browser.evaluate("(box => (box.left + box.right) / 2)"
                                   "(document.querySelector('.run-fault').getBoundingClientRect())")
-        plot = browser.evaluate("document.querySelector('.run-plot').getBoundingClientRect().toJSON()")
+        plot = browser.evaluate("document.querySelector('.run-plot')"
+                                ".getBoundingClientRect().toJSON()")
         assert browser.evaluate(f"{SHADED}({(middle - plot['x']) / plot['width']})") == [True] * 2
         assert browser.evaluate(f"{SHADED}(0.97)") == [False] * 2
 
