@@ -94,7 +94,7 @@ Ledger *ledger_open(const char *directory, Worker *disk)
 {
     Ledger *ledger = g_new0(Ledger, 1);
     ledger->disk = disk;
-    ledger->halt_path = g_build_filename(directory, "halt" SUFFIX, NULL);
+    ledger->halt_path = g_build_filename(directory, HALT_FILE, NULL);
     ledger->debts_path = g_build_filename(directory, "owed", NULL);
     ledger->rest_path = g_build_filename(directory, "cooldown" SUFFIX, NULL);
     ledger->debts = json_object();

@@ -2,8 +2,6 @@
 
 #include "common/text.h"
 
-#define HOUR_SECONDS INT64_C(3600)
-#define DAY_SECONDS (24 * HOUR_SECONDS)
 #define EVERY_DAY 0x7fU
 #define THURSDAY 3 /* on which 1970 began */
 #define JULIAN_1970 719163
@@ -192,27 +190,40 @@ static GTimeZone *zone_find(const char *name)
     return known ? g_time_zone_new_identifier(name) : NULL;
 }
 
-static bool blackout_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
-                           GError **error)
+GTimeZone *zone_load(const char *name, const Node *place, GError **error)
 {
-    Blackout *blackout = value;
+    GTimeZone *zone = zone_find(name);
+    if (!zone)
+        node_set_error(error, place,
+                       "unknown time zone '%s'; give UTC, or a name from the tzdata package such "
+                       "as Europe/Berlin",
+                       name);
+    return zone;
+}
+
+bool blackout_read(Blackout *blackout, const Node *node, GError **error)
+{
     Phrase phrase = {0};
     bool read = node_scalar(node, error) && phrase_read(&phrase, node, error) &&
                 window_read(blackout, &phrase, node, error);
     g_autofree char *zone = phrase.zone;
     if (!read)
         return false;
-    if (!zone)
-        return node_fail(error, node,
-                         "end the window with its time zone, such as UTC or Europe/Berlin, so that "
-                         "it means the same on every host");
     blackout->text = text_abridge(node->text, 200);
-    blackout->zone = zone_find(zone);
+    blackout->zone = zone ? zone_load(zone, node, error) : NULL;
+    return blackout->zone || !zone;
+}
+
+static bool blackout_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
+                           GError **error)
+{
+    Blackout *blackout = value;
+    if (!blackout_read(blackout, node, error))
+        return false;
     return blackout->zone ||
            node_fail(error, node,
-                     "unknown time zone '%s'; give UTC, or a name from the tzdata package such as "
-                     "Europe/Berlin",
-                     zone);
+                     "end the window with its time zone, such as UTC or Europe/Berlin, so that it "
+                     "means the same on every host");
 }
 
 static char *blackout_format(const Param *param G_GNUC_UNUSED, const void *value)
@@ -230,15 +241,13 @@ static void blackout_clear(const Param *param G_GNUC_UNUSED, void *value)
 const ParamType param_blackout = {"WINDOW", sizeof(Blackout), blackout_parse, blackout_format,
                                   blackout_clear};
 
-static int64_t zone_offset(GTimeZone *zone, int64_t time)
+int64_t zone_offset(GTimeZone *zone, int64_t time)
 {
     return g_time_zone_get_offset(zone,
                                   g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, time));
 }
 
-/* The earliest and the latest moment that a reading of the zone's clocks can mean. They differ in
- * the hour that a change of the clocks repeats or skips. */
-static Period zone_resolve(GTimeZone *zone, int64_t reading)
+Period zone_resolve(GTimeZone *zone, int64_t reading)
 {
     int64_t before = reading - zone_offset(zone, reading - DAY_SECONDS);
     int64_t after = reading - zone_offset(zone, reading + DAY_SECONDS);
@@ -259,6 +268,11 @@ static bool occurrence_meets(const Blackout *blackout, int64_t day, Period run, 
     return true;
 }
 
+bool blackout_begins_on(const Blackout *blackout, int64_t day)
+{
+    return blackout->days & 1U << (day + THURSDAY) % 7;
+}
+
 bool blackout_meets(const Blackout *blackout, int64_t start, Duration length, Period *met)
 {
     Period run = {start, start + MAX(1, length / SECOND + (length % SECOND > 0))};
@@ -267,15 +281,14 @@ bool blackout_meets(const Blackout *blackout, int64_t start, Duration length, Pe
     /* It lasts a week at most and comes back within one, and a zone is up to a day off. */
     int64_t today = start / DAY_SECONDS;
     for (int64_t day = MAX(0, today - 9); day <= today + 9; day++)
-        if (blackout->days & 1U << (day + THURSDAY) % 7 &&
-            occurrence_meets(blackout, day, run, met))
+        if (blackout_begins_on(blackout, day) && occurrence_meets(blackout, day, run, met))
             return true;
     return false;
 }
 
-char *blackout_format_time(const Blackout *blackout, int64_t time)
+char *zone_format_time(GTimeZone *zone, int64_t time)
 {
     g_autoptr(GDateTime) universal = g_date_time_new_from_unix_utc(time);
-    g_autoptr(GDateTime) local = g_date_time_to_timezone(universal, blackout->zone);
+    g_autoptr(GDateTime) local = g_date_time_to_timezone(universal, zone);
     return g_date_time_format(local, "%a %F %R %Z");
 }

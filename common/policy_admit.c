@@ -104,7 +104,7 @@ bool policies_admit_time(const GPtrArray *policies, int64_t start, Duration leng
             Period met;
             if (!blackout_meets(blackout, start, length, &met))
                 continue;
-            g_autofree char *end = blackout_format_time(blackout, met.to);
+            g_autofree char *end = zone_format_time(blackout->zone, met.to);
             if (met.from <= start)
                 return raise_error(error, ERROR_REFUSED, "the blackout '%s' in %s lasts until %s",
                                    blackout->text, policy->origin, end);

@@ -17,6 +17,9 @@
 /* SQUALL_STATE_DIR, or /var/lib/squall, as an absolute path. */
 const char *state_directory(void);
 
+/* In that folder, while the host is halted. */
+#define HALT_FILE "halt.json"
+
 /* Whether it may own the state folder: this user, or whoever called sudo, who could have done
  * anything that Squall does. */
 bool user_is_trusted(uid_t user);

@@ -24,6 +24,8 @@ const Param experiment_params[] = {
     {"rollback", &param_node, offsetof(Experiment, rollback_nodes),
      "steps that run afterwards, however the run ends", .flags = PARAM_LIST},
     {"seed", &param_integer, offsetof(Experiment, seed), .help = "repeats a run's random choices"},
+    {"schedule", &param_timetable, offsetof(Experiment, schedule),
+     .help = "when `squall serve` runs it"},
     {0},
 };
 

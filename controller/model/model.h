@@ -6,6 +6,7 @@
 #include "controller/fleet/selector.h"
 #include "controller/model/condition.h"
 #include "controller/patterns/pattern.h"
+#include "controller/schedule/timetable.h"
 #include "injector/kinds.h"
 
 #define EXPERIMENT_MAX_STEPS 1000
@@ -68,6 +69,7 @@ struct Experiment {
     int64_t seed; /* -1 to draw one */
     Policy *limits;
     Selector *hosts;
+    Timetable *schedule;
     bool spreads;                /* a step or a probe has hosts */
     GPtrArray *probes;           /* NamedProbe */
     GHashTable *probes_by_name;  /* to the same */

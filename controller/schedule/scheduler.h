@@ -10,8 +10,8 @@ typedef struct Scheduler Scheduler;
 Scheduler *scheduler_new(Loop *loop, Shelf *shelf, Launcher *launcher, const Reach *reach,
                          GError **error);
 
-/* {leader, schedules: [{name, file, schedule, next: [times], suspended, problem}]}, where times are
- * in seconds since 1970, and the last two are a reason or null. Does not block. */
+/* What agenda_describe gives, and `leader`: whether this controller leads any schedule. It tells of
+ * the record as last read, and does not block. */
 json_t *scheduler_describe(const Scheduler *scheduler);
 
 /* Schedules an experiment again that was suspended after an abort. `done` is called on the loop. */
@@ -20,4 +20,7 @@ void scheduler_resume(Scheduler *scheduler, const char *name,
 
 /* Starts no more, and gives up the leadership. Free it once the launcher is idle. */
 void scheduler_stop(Scheduler *scheduler);
+
+/* Records how its last runs ended. To wait for that it runs the loop, so call it from outside the
+ * loop, and before the shelf and the launcher are freed. */
 void scheduler_free(Scheduler *scheduler);
