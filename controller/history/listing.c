@@ -123,9 +123,11 @@ bool history_parse_time(const char *text, bool end_of_day, double *seconds, GErr
         *seconds = history_now() - ago / SECOND;
         return true;
     }
-    bool day = g_regex_match_simple("^\\d{4}-\\d\\d-\\d\\d$", text, 0, 0);
-    bool minute = g_regex_match_simple("^[-\\d]{10}[T ]\\d\\d:\\d\\d$", text, 0, 0);
-    g_autofree char *whole = g_strconcat(text, day ? "T00:00:00" : minute ? ":00" : "", NULL);
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    bool day = g_regex_match_simple("^\\d{4}-\\d\\d-\\d\\d$", valid, 0, 0);
+    g_autoptr(GRegex) minute = g_regex_new("^[-\\d]{10}[T ]\\d\\d:\\d\\d(?!:)", 0, 0, NULL);
+    g_autofree char *whole = day ? g_strconcat(text, "T00:00:00", NULL)
+                                 : g_regex_replace(minute, valid, -1, 0, "\\0:00", 0, NULL);
     g_autoptr(GTimeZone) zone = g_time_zone_new_local();
     g_autoptr(GDateTime) start = g_date_time_new_from_iso8601(whole, zone);
     g_autoptr(GDateTime) time = start ? g_date_time_add_days(start, day && end_of_day) : NULL;

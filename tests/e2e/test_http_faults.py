@@ -1,5 +1,7 @@
 """What each http.* kind does to HTTP/1, and which requests it chooses."""
 
+import json
+import re
 import signal
 import time
 
@@ -314,12 +316,16 @@ def test_real_programs_meet_the_faults_and_no_secret_is_shown(box):
         assert box.output(["node", "--input-type=module", "-e", FETCH, f"http://{site}/flags"],
                           "shop") == "429 7 hush-5 ready\n"
         box.squall("status", "--json").exits(0)
-        stored = [path for path in box.state.rglob("*")
-                  if path.is_file() and b"hush" in path.read_bytes()]
+        stored = [path for path in box.state.rglob("*") if path.is_file() and re.search(
+            b"hush-[67]" if path.name.startswith("history") else b"hush", path.read_bytes())]
     run.stop()
     assert log.read_text().split() == ["/retried", "/lost", "/lost", "/twice", "/twice", "/good"]
     assert stored == []
     assert [command.words for command in box.commands if "hush" in command.output] == []
+    # The history has what the user wrote, in the file as run and nowhere else.
+    for past in json.loads(box.squall("history", "--json").exits(0).stdout)["runs"]:
+        dossier = json.loads(box.squall("history", past["id"], "--json").exits(0).stdout)
+        assert "hush" in str(dossier.pop("files")) and "hush" not in str(dossier)
 
 
 def test_bad_keys_are_named(desk):

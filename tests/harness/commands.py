@@ -80,7 +80,8 @@ class Desk:
             if name.lower().endswith("_proxy") or name.startswith("SUDO_"):
                 del os.environ[name]
         os.environ.pop("SQUALL_POLICY", None)
-        os.environ.update(SQUALL_STATE_DIR=str(self.state), TMPDIR=str(folder))
+        os.environ.update(SQUALL_STATE_DIR=str(self.state), TMPDIR=str(folder),
+                          SQUALL_SETTINGS=os.devnull)
 
     def write(self, name: str, content: str | bytes | dict[str, Any]) -> Path:
         if isinstance(content, dict):

@@ -1,0 +1,148 @@
+#include "support.h"
+
+#include <glib/gstdio.h>
+
+#include "common/protocol.h"
+#include "controller/history/history.h"
+#include "controller/history/recorder.h"
+
+#define PROBES 6
+#define SPIKE_AT (1234 * SECOND + SNAPSHOT_INTERVAL)
+
+static int folder_make(void **state)
+{
+    *state = g_dir_make_tmp(NULL, NULL);
+    return !g_setenv("SQUALL_STATE_DIR", *state, true);
+}
+
+static int folder_remove(void **state)
+{
+    g_autofree char *folder = *state;
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    for (const char *name; (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_remove(path);
+    }
+    return g_rmdir(folder);
+}
+
+static Recorder *recorder_start(const char *id, Settings settings)
+{
+    g_autoptr(GString) yaml = g_string_new("name: trial\nsteps: [{wait: 1s}]\nprobes:\n");
+    for (int i = 0; i < PROBES; i++)
+        g_string_append_printf(yaml, "  p%d: {tcp: '127.0.0.1:9'}\n", i);
+    g_autoptr(Experiment) experiment = experiment_require(yaml->str, NULL);
+    return recorder_new(experiment, &(Provenance){id, "root", .origin = "command"}, &settings);
+}
+
+static json_t *recorder_end(Recorder *recorder, Verdict verdict)
+{
+    g_autoptr(Result) result = result_new("unused", "trial");
+    result->verdict = verdict;
+    json_t *dossier = recorder_finish(recorder, result);
+    assert_int_equal(result->warnings->len, 0);
+    return dossier;
+}
+
+/* Noise, with one bad snapshot. */
+static void recorder_feed(Recorder *recorder, Duration length)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GArray) figures = g_array_new(false, true, sizeof(ProbeFigures));
+    g_array_set_size(figures, PROBES);
+    Observer observer = recorder_observer(recorder);
+    for (Duration at = 0; at < length; at += SNAPSHOT_INTERVAL) {
+        ARRAY_FOREACH (ProbeFigures, probe, figures) {
+            double noise = g_rand_double_range(random, 0.9, 1), time = noise * MILLISECOND;
+            *probe = at == SPIKE_AT ? (ProbeFigures){.success = 0.1, .p95 = SECOND, .value = 50}
+                                    : (ProbeFigures){NULL, 10 * noise, noise,         time,
+                                                     time, time,       .value = noise};
+        }
+        observer.on_snapshot(observer.context,
+                             &(Snapshot){.phase = PHASE_STEPS, .elapsed = at, .probes = figures});
+        if (at % MINUTE == 0)
+            g_usleep(100);
+    }
+}
+
+static const json_t *figure_of(const json_t *dossier, const char *figure)
+{
+    return json_object_get(json_object_get(json_object_get(dossier, "series"), "p3"), figure);
+}
+
+static bool figure_has(const json_t *dossier, const char *figure, double value)
+{
+    const json_t *values = figure_of(dossier, figure);
+    bool found = false;
+    for (size_t i = 0; i < json_array_size(values); i++)
+        found |= json_real_value(json_array_get(values, i)) == value;
+    return found;
+}
+
+static void an_hour_is_small_and_keeps_its_spikes(void **state G_GNUC_UNUSED)
+{
+    Recorder *recorder = recorder_start("long", (Settings){0});
+    recorder_feed(recorder, HOUR);
+    g_autoptr(json_t) dossier = recorder_end(recorder, VERDICT_PASSED);
+    g_autofree char *text = json_dumps(dossier, 0);
+    assert_in_range(strlen(text), 100000, 1024 * 1024);
+    assert_true(figure_has(dossier, "p95", 1) && figure_has(dossier, "success", 0.1));
+    assert_true(figure_has(dossier, "rate", 0) && figure_has(dossier, "value", 50));
+
+    g_autoptr(History) history = history_open(false, NULL);
+    g_autoptr(json_t) stored = history_dossier(history, "long", -1, NULL);
+    assert_true(json_equal(stored, dossier));
+}
+
+static void a_short_run_is_fine_and_its_timeline_bounded(void **state G_GNUC_UNUSED)
+{
+    Recorder *recorder = recorder_start("short", (Settings){0});
+    recorder_feed(recorder, MINUTE);
+    Observer observer = recorder_observer(recorder);
+    for (int i = 0; i < 20000; i++)
+        observer.on_event(observer.context, SECOND, "again");
+    observer.on_note(observer.context, MINUTE, "root", "still heard");
+    g_autoptr(json_t) dossier = recorder_end(recorder, VERDICT_PASSED);
+    assert_int_equal(json_array_size(figure_of(dossier, "at")), 240);
+    assert_in_range(json_array_size(json_object_get(dossier, "timeline")), 1000, 6000);
+
+    g_autoptr(History) history = history_open(false, NULL);
+    g_autoptr(json_t) rest = history_dossier(history, "last", 59, NULL);
+    assert_int_equal(json_array_size(figure_of(rest, "at")), 3);
+    assert_string_equal(message_text(json_array_get(json_object_get(rest, "timeline"), 0), "text"),
+                        "still heard");
+}
+
+static void counts_outlast_retention(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(History) reader = history_open(false, NULL);
+    g_autoptr(History) writer = history_open(true, NULL);
+    assert_true(history_add_missed(writer, "trial", NULL, history_now() - 7200, "halted", NULL));
+    json_decref(recorder_end(recorder_start("one", (Settings){0}), VERDICT_FAILED));
+    g_autoptr(json_t) refused =
+        recorder_end(recorder_start("two", (Settings){.keep_for = HOUR}), VERDICT_REFUSED);
+
+    g_autoptr(json_t) runs = history_list(reader, &(HistoryFilter){0}, NULL);
+    assert_int_equal(json_array_size(runs), 2);
+    g_autoptr(json_t) counts = history_counts(reader, NULL);
+    assert_int_equal(json_array_size(counts), 3);
+    assert_string_equal(message_text(json_array_get(counts, 1), "verdict"), "missed");
+    assert_int_equal(message_integer(json_array_get(counts, 1), "count"), 1);
+
+    g_autoptr(json_t) latest = history_latest(reader, "trial", NULL);
+    g_autoptr(json_t) previous = history_previous(reader, refused, NULL);
+    assert_string_equal(message_text(latest, "id"), "one");
+    assert_true(json_equal(latest, previous));
+    assert_true(json_is_null(history_previous(reader, latest, NULL)));
+}
+
+int main(void)
+{
+#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, folder_make, folder_remove)
+    const struct CMUnitTest tests[] = {
+        IN_FOLDER(an_hour_is_small_and_keeps_its_spikes),
+        IN_FOLDER(a_short_run_is_fine_and_its_timeline_bounded),
+        IN_FOLDER(counts_outlast_retention),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
