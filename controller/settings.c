@@ -49,7 +49,7 @@ Settings *settings_load(GError **error)
 {
     g_autoptr(GError) failure = NULL;
     Settings *settings = settings_read(&failure);
-    if (!settings)
+    if (failure)
         g_set_error(error, SQUALL_ERROR, error_code(failure), "%.*s",
                     (int)strcspn(failure->message, "\n"), failure->message);
     return settings;

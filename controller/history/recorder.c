@@ -11,7 +11,7 @@
 #define FINISH_PATIENCE (3 * G_TIME_SPAN_SECOND)
 
 /* Bytes of the timeline, for events and again for notes. */
-#define TIMELINE_ROOM (256 * 1024)
+#define TIMELINE_ROOM (INT64_C(256) * 1024)
 #define ENTRY_OVERHEAD 48
 
 /* Describing the steps of a large fleet may take up one part in this many of the loop's time. */
