@@ -3,6 +3,7 @@
 
 #include "cli/flags.h"
 #include "cli/terminal/page.h"
+#include "common/endpoint.h"
 #include "controller/fleet/fleet.h"
 
 /* The flags of `squall history`. */
@@ -25,6 +26,9 @@ typedef struct {
     bool decline;
     char *experiments, *resume;
     PastOptions past;
+    Peer listen;
+    char *certificate, *key;
+    bool any_set;
     bool relabel;
     GArray *servers, *labels, *addresses; /* char * */
     char *server, *token_file, *ca;
@@ -125,7 +129,7 @@ struct Command {
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
     command_load, command_keeper, command_scout, command_fleet, command_approve, command_report,
-    command_note, command_history;
+    command_note, command_serve, command_schedule, command_history;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

@@ -4,7 +4,7 @@
 #include "cli/remote.h"
 #include "cli/terminal/verdict.h"
 #include "common/protocol.h"
-#include "controller/fleet/survey.h"
+#include "controller/fleet/digest.h"
 
 const Param reply_flags[] = {FLAG_INVENTORY, FLAG_FLEET,   FLAG_LOCAL, FLAG_JSON,
                              FLAG_POLICY,    FLAGS_REMOTE, {0}};
@@ -16,16 +16,8 @@ bool reply_is_clean(const json_t *reply)
 
 int reply_print_json(json_t *reply, const char *failure)
 {
-    int status = failure ? VERDICT_ERROR : VERDICT_PASSED;
-    g_autoptr(json_t) object = json_pack("{s:i}", "version", RESULT_VERSION);
-    if (failure) {
-        json_object_set_new(object, "verdict", json_string(verdict_name(status)));
-        json_object_set_new(object, "reason", json_text(failure));
-    }
-    json_object_update(object, reply);
-    json_object_del(object, "type");
-    json_object_del(object, "id");
-    return output_json(object, status);
+    g_autoptr(json_t) object = reply_publish(reply, failure);
+    return output_json(object, failure ? VERDICT_ERROR : VERDICT_PASSED);
 }
 
 int reply_print(const Invocation *invocation, json_t *reply, ReplyDraw *draw)

@@ -3,8 +3,6 @@
 
 #include "cli/command.h"
 
-#define STILL_IN_PLACE "Something is still in place."
-
 typedef void ReplyDraw(const Invocation *invocation, const json_t *reply, Page *page);
 
 /* Prints the reply, as JSON or through `draw`, and returns the exit status. If the reply lists

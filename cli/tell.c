@@ -3,7 +3,6 @@
 #include "cli/output.h"
 #include "cli/wide.h"
 #include "common/protocol.h"
-#include "controller/history/history.h"
 #include "controller/local/caller.h"
 
 static void told_draw(const Invocation *invocation, const json_t *reply, Page *page)
@@ -16,15 +15,6 @@ static void told_draw(const Invocation *invocation, const json_t *reply, Page *p
         page_paragraph(page, TONE_PLAIN, "Noted on the timeline of run %s.", run);
 }
 
-static json_t *note_afterwards(const Telling *telling, GError **error)
-{
-    g_autoptr(History) history = history_open(true, error);
-    g_autofree char *id =
-        history ? history_add_note(history, telling->run, telling->user, telling->text, error)
-                : NULL;
-    return id ? json_pack("{ss}", "run", id) : NULL;
-}
-
 static json_t *tell_here(const Options *options, const Telling *telling, GError **error)
 {
     const Reach reach = options_reach(options);
@@ -33,7 +23,7 @@ static json_t *tell_here(const Options *options, const Telling *telling, GError 
     if (!unknown || !g_str_equal(telling->verb, "note"))
         return reply;
     g_clear_error(error);
-    return note_afterwards(telling, error);
+    return telling_note_afterwards(telling, error);
 }
 
 /* The server knows the user by the token. */

@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/terminal/verdict.h"
 #include "common/protocol.h"
+#include "controller/fleet/digest.h"
 #include "controller/fleet/grouping.h"
 
 #define REASONS_MAX 20
@@ -16,26 +17,9 @@ bool invocation_is_wide(const Invocation *invocation, Reach *reach)
     return !invocation->options.local && reach_is_wide(reach);
 }
 
-static bool digest_has(const json_t *digest, const char *key)
-{
-    return json_array_size(json_object_get(digest, key)) > 0;
-}
-
-/* Why the status is VERDICT_ERROR, or NULL. */
-static const char *digest_fault(const json_t *digest, Silence silence)
-{
-    if (digest_has(digest, "left"))
-        return STILL_IN_PLACE;
-    if (digest_has(digest, "problems"))
-        return json_string_value(json_array_get(json_object_get(digest, "problems"), 0));
-    if (silence == SILENCE_FAILS && digest_has(digest, "unanswered"))
-        return "Not every host confirmed.";
-    return NULL;
-}
-
 bool digest_is_whole(const json_t *digest)
 {
-    return !digest_fault(digest, SILENCE_FAILS);
+    return !digest_fault(digest, true);
 }
 
 UnitText answered_format(const json_t *digest)
@@ -89,7 +73,7 @@ int digest_print(const Invocation *invocation, json_t *digest, const GError *err
 {
     if (!digest)
         return output_failure(error, invocation->options.json);
-    const char *fault = digest_fault(digest, silence);
+    const char *fault = digest_fault(digest, silence == SILENCE_FAILS);
     if (invocation->options.json)
         return reply_print_json(digest, fault);
     g_autoptr(Page) page = page_new(style_detect(STDOUT_FILENO));

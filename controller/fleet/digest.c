@@ -2,6 +2,7 @@
 
 #include "common/protocol.h"
 #include "controller/fleet/grouping.h"
+#include "controller/result.h"
 
 /* `item` is each element of the array `key` of a reply, which may be NULL. */
 #define REPLY_FOREACH(item, reply, key)                                                            \
@@ -241,4 +242,33 @@ void digest_add_support(json_t *digest, const GPtrArray *answers)
             if (json_is_true(json_object_get(fault, "supported")))
                 member_append(host, "supported", json_string(message_text(fault, "fault")));
     }
+}
+
+static bool digest_has(const json_t *digest, const char *key)
+{
+    return json_array_size(json_object_get(digest, key)) > 0;
+}
+
+const char *digest_fault(const json_t *digest, bool silence_fails)
+{
+    if (digest_has(digest, "left"))
+        return STILL_IN_PLACE;
+    if (digest_has(digest, "problems"))
+        return json_string_value(json_array_get(json_object_get(digest, "problems"), 0));
+    if (silence_fails && digest_has(digest, "unanswered"))
+        return "Not every host confirmed.";
+    return NULL;
+}
+
+json_t *reply_publish(json_t *reply, const char *failure)
+{
+    json_t *object = json_pack("{s:i}", "version", RESULT_VERSION);
+    if (failure) {
+        json_object_set_new(object, "verdict", json_string(verdict_name(VERDICT_ERROR)));
+        json_object_set_new(object, "reason", json_text(failure));
+    }
+    json_object_update(object, reply);
+    json_object_del(object, "type");
+    json_object_del(object, "id");
+    return object;
 }

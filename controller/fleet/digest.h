@@ -7,6 +7,15 @@
 /* {asked, answered, unanswered, left, problems}. A host that refused has not answered. */
 json_t *digest_new(const GPtrArray *answers);
 
+#define STILL_IN_PLACE "Something is still in place."
+
+/* Why a digest, or one host's reply, does not count as a success; or NULL. `silence_fails` if a
+ * host that did not answer may not have done as it was told. */
+const char *digest_fault(const json_t *digest, bool silence_fails);
+
+/* Either of them as `--json` prints it. A `failure` gives it the verdict `error`. */
+json_t *reply_publish(json_t *reply, const char *failure);
+
 /* Adds a sentence to `problems`: what failed, and the error's message. */
 void digest_add_problem(json_t *digest, const char *what, const GError *error);
 

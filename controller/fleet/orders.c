@@ -3,6 +3,7 @@
 #include "common/protocol.h"
 #include "controller/fleet/budget.h"
 #include "controller/fleet/digest.h"
+#include "controller/history/history.h"
 #include "controller/local/enclosure.h"
 #include "controller/runner/session.h"
 
@@ -207,6 +208,15 @@ json_t *fleet_tell(const Reach *reach, const Telling *telling, bool *unknown, GE
     return id ? round_tell(&round, id, telling, error) : NULL;
 }
 
+json_t *telling_note_afterwards(const Telling *telling, GError **error)
+{
+    g_autoptr(History) history = history_open(true, error);
+    g_autofree char *id =
+        history ? history_add_note(history, telling->run, telling->user, telling->text, error)
+                : NULL;
+    return id ? json_pack("{ss}", "run", id) : NULL;
+}
+
 typedef struct {
     Store *store;
     bool halted;
@@ -352,7 +362,7 @@ json_t *fleet_doctor(const Reach *reach, GError **error)
 json_t *fleet_list(const Reach *reach, GError **error)
 {
     g_auto(Round) round = {0};
-    if (!round_open(&round, reach, false, error))
+    if (!round_open(&round, reach, !reach_is_wide(reach), error))
         return NULL;
     round_ask(&round, (Question){.type = "status", .patience = PATIENCE});
     json_t *digest = round_digest(&round);

@@ -26,6 +26,9 @@ typedef struct {
  * `*unknown` is set if no host that answered has that run. */
 json_t *fleet_tell(const Reach *reach, const Telling *telling, bool *unknown, GError **error);
 
+/* Adds the note to the history, for a run that is over. Returns {run}. */
+json_t *telling_note_afterwards(const Telling *telling, GError **error);
+
 /* The halt of this host, that of the others and the latch wait for none of each other. If the list
  * of hosts is faulty, it goes to those that can be read, and to this host. */
 json_t *fleet_halt(const Reach *reach);
@@ -34,6 +37,8 @@ json_t *fleet_resume(const Reach *reach, GError **error);
 /* `settle`, unless NULL, is a run whose rollback was done by hand. */
 json_t *fleet_recover(const Reach *reach, const char *settle, GError **error);
 json_t *fleet_doctor(const Reach *reach, GError **error);
+
+/* Of this host alone, if the reach is not wide. */
 json_t *fleet_list(const Reach *reach, GError **error);
 
 /* This host's reply to `recover`. Also removes the cgroups that killed controllers made for their

@@ -253,6 +253,14 @@ void launcher_abort_all(Launcher *launcher)
         flight_abort(flight);
 }
 
+json_t *launcher_list(const Launcher *launcher)
+{
+    json_t *ids = json_array();
+    PTR_ARRAY_FOREACH (const Flight, flight, launcher->flying)
+        json_array_append_new(ids, json_string(message_text(flight->dossier, "id")));
+    return ids;
+}
+
 bool launcher_is_idle(const Launcher *launcher)
 {
     return launcher->flying->len == 0;

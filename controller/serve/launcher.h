@@ -36,5 +36,8 @@ json_t *launcher_dossier(const Launcher *launcher, const char *id);
 /* Abort one run, if it is this launcher's, or all of them. None is signalled twice. */
 void launcher_abort(Launcher *launcher, const char *id);
 void launcher_abort_all(Launcher *launcher);
+
+/* An array of the ids of the runs under way. */
+json_t *launcher_list(const Launcher *launcher);
 bool launcher_is_idle(const Launcher *launcher);
 void launcher_free(Launcher *launcher);
