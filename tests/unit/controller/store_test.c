@@ -6,19 +6,6 @@
 
 enum { RIVALS = 4, ROUNDS = 10 };
 
-static int folder_make(void **state)
-{
-    *state = g_dir_make_tmp("squall-store-XXXXXX", NULL);
-    return !*state || !g_setenv("SQUALL_STATE_DIR", *state, TRUE);
-}
-
-static int folder_remove(void **state)
-{
-    g_autofree char *folder = *state;
-    char *argv[] = {"rm", "-r", folder, NULL};
-    return !g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL, NULL, NULL);
-}
-
 /* Refuses afterwards, if it is given a reason. */
 static bool count_up(void *reason, json_t *record, GError **error)
 {
@@ -79,7 +66,8 @@ static void a_damaged_record_is_never_taken_for_an_empty_one(void **state)
     }
 }
 
-#define STORE_CASE(name) cmocka_unit_test_setup_teardown(name, folder_make, folder_remove)
+#define STORE_CASE(name)                                                                           \
+    cmocka_unit_test_setup_teardown(name, state_folder_make, state_folder_remove)
 
 int main(void)
 {

@@ -34,3 +34,16 @@ void check_near(double value, double expected, double tolerance, const char *fil
     print_error("%g is not within %g of %g\n", value, tolerance, expected);
     _fail(file, line);
 }
+
+int state_folder_make(void **state)
+{
+    *state = g_dir_make_tmp("squall-state-XXXXXX", NULL);
+    return !*state || !g_setenv("SQUALL_STATE_DIR", *state, TRUE);
+}
+
+int state_folder_remove(void **state)
+{
+    g_autofree char *folder = *state;
+    char *argv[] = {"rm", "-r", folder, NULL};
+    return !g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL, NULL, NULL);
+}

@@ -22,3 +22,7 @@ void check_contains(const char *text, const char *part, const char *file, int li
 #define assert_near(value, expected, tolerance)                                                    \
     check_near((double)(value), (double)(expected), (double)(tolerance), __FILE__, __LINE__)
 void check_near(double value, double expected, double tolerance, const char *file, int line);
+
+/* A setup and a teardown: `*state` is the path of an empty folder, which SQUALL_STATE_DIR names. */
+int state_folder_make(void **state);
+int state_folder_remove(void **state);
