@@ -72,6 +72,8 @@ static bool fail_syntax(const Reader *reader, GError **error)
     if (line_matches(&place, "\\$\\{|(^\\s*-\\s|:\\s|[\\[,])\\s*+([:*]|\\[[[:xdigit:]]*+:\\S)|"
                              "\\][^\\s,\\]}]"))
         return node_fail(error, &place, "%s; " NODE_QUOTE_HINT, problem);
+    if (line_matches(&place, ":\\s+@"))
+        return node_fail(error, &place, "YAML needs quotes around a value that starts with @");
     if (!parser->context)
         return node_fail(error, &place,
                          "%s; check the indentation, and quote a value that holds ': '", problem);

@@ -120,7 +120,8 @@ static bool cron_allows(const Cron *cron, CronField field, int64_t value)
 static bool cron_allows_day(const Cron *cron, int64_t day)
 {
     struct tm date;
-    gmtime_r(&(time_t){day * DAY_SECONDS}, &date);
+    if (!gmtime_r(&(time_t){day * DAY_SECONDS}, &date))
+        return false;
     bool by_date = cron_allows(cron, CRON_DAY, date.tm_mday);
     bool by_week = cron_allows(cron, CRON_WEEKDAY, date.tm_wday);
     return cron_allows(cron, CRON_MONTH, date.tm_mon + 1) &&

@@ -166,10 +166,10 @@ static void scheduler_begin_turn(Scheduler *scheduler)
     const Agenda agenda = scheduler_agenda(scheduler, scheduler->policy_error);
     g_autoptr(Turn) turn = turn_new(agenda.now, clock_now());
     agenda_add_duties(&agenda, turn);
-    ARRAY_FOREACH (Duty, duty, turn->duties)
-        duty->busy = launcher_is_running(scheduler->launcher, duty->name);
     if ((turn->duties->len == 0 || scheduler->stopped) && rota_is_absent(scheduler->rota))
         return;
+    ARRAY_FOREACH (Duty, duty, turn->duties)
+        duty->busy = launcher_is_running(scheduler->launcher, duty->name);
     scheduler->turn = g_steal_pointer(&turn);
     worker_submit(scheduler->worker, turn_take, on_turn_taken, scheduler);
 }

@@ -21,7 +21,7 @@ static const Param timetable_params[] = {
      .help = "once in each such window, as in Mon-Fri 09:00-17:00"},
     {"zone", &param_node, offsetof(Timetable, zone_node), .help = "a time zone (default: UTC)"},
     {"jitter", &param_duration, offsetof(Timetable, jitter), "a random delay of up to this",
-     .maximum = 7 * 24 * HOUR},
+     .maximum = 7 * DAY_SECONDS * SECOND},
     {0},
 };
 
@@ -84,13 +84,23 @@ static char *timetable_spell(const Timetable *timetable)
     return g_string_free(text, FALSE);
 }
 
+/* Between braces, YAML cuts `0 9,17 * * *` at the comma, and takes the rest for a key. */
+static bool timetable_check_commas(const Node *map, GError **error)
+{
+    PTR_ARRAY_FOREACH (const Node, entry, map->kind == NODE_MAP ? map->children : NULL)
+        if (node_is_empty(entry) && strchr(entry->key->text, ' '))
+            return node_fail(error, entry->key, "between { and }, quote a value that has a comma");
+    return true;
+}
+
 static bool timetable_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
                             GError **error)
 {
     Timetable *timetable = *(Timetable **)value = g_atomic_rc_box_new0(Timetable);
     if (node->kind == NODE_SCALAR)
         timetable->cron_node = node_copy(node);
-    else if (!params_load(node, timetable_params, timetable, error))
+    else if (!timetable_check_commas(node, error) ||
+             !params_load(node, timetable_params, timetable, error))
         return false;
     if (!timetable->cron_node == !timetable->random_node)
         return node_fail(error, node, "a schedule needs exactly one of 'cron' and 'random'");
