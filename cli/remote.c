@@ -20,7 +20,7 @@ const char *remote_named(const Options *options)
 
 static bool options_name_reach(const Options *options)
 {
-    return options->inventory || options->fleet || options->policy;
+    return options->inventory || options->fleet || options->policy || options->experiments;
 }
 
 bool remote_applies(const Options *options)
@@ -35,9 +35,10 @@ static bool remote_check(const Options *options, GError **error)
 {
     UrlTraits traits;
     if (options_name_reach(options))
-        return raise_error(error, ERROR_INVALID,
-                           "a server has its own hosts and policy, so --server does not go with "
-                           "--inventory, --fleet or --policy");
+        return raise_error(
+            error, ERROR_INVALID,
+            "a server has its own hosts, policy and folder, so --server does not go with "
+            "--inventory, --fleet, --policy or --experiments");
     if (!url_inspect(remote_named(options), &traits, error)) {
         g_prefix_error(error, "%s: ", options->server ? "--server" : "SQUALL_SERVER");
         return false;

@@ -23,8 +23,8 @@
 /* The URL that the flag or the variable gives, whether or not it applies; or NULL. */
 const char *remote_named(const Options *options);
 
-/* Whether the command goes to a server. `--local` rules that out, and any flag that names hosts or
- * a policy rules out the variable. */
+/* Whether the command goes to a server. `--local` rules that out, and any flag that names hosts, a
+ * folder or a policy rules out the variable. */
 bool remote_applies(const Options *options);
 
 typedef struct {

@@ -5,6 +5,8 @@
 #include "cli/terminal/past.h"
 #include "common/protocol.h"
 
+#define SERVER_PAGE_MAX 1000
+
 #define FILTER(name, help)                                                                         \
     {                                                                                              \
 #name, &param_text, offsetof(Options, past.name), help, .flags = 0                         \
@@ -40,23 +42,44 @@ static bool flags_agree(const PastOptions *past, const char *run, GError **error
            raise_error(error, ERROR_INVALID, "filters and --trends do not go with a RUN");
 }
 
-static json_t *runs_ask(const Options *options, const HistoryFilter *filter, GError **error)
+static json_t *page_ask(const Options *options, const HistoryFilter *filter, GError **error)
 {
-    g_autoptr(GString) path = g_string_new(options->past.trends ? "/trends" : "/runs");
-    g_string_append_printf(path, "?limit=%" G_GINT64_FORMAT, filter->limit);
+    g_autoptr(GString) query = g_string_new(NULL);
+    if (filter->limit)
+        g_string_append_printf(query, "&limit=%" G_GINT64_FORMAT, filter->limit);
     const char *const texts[][2] = {{"name", filter->name}, {"verdict", filter->verdict},
                                     {"host", filter->host}, {"fault", filter->fault},
                                     {"user", filter->user}, {"before", filter->before}};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         if (texts[i][1]) {
-            g_string_append_printf(path, "&%s=", texts[i][0]);
-            g_string_append_uri_escaped(path, texts[i][1], NULL, false);
+            g_string_append_printf(query, "&%s=", texts[i][0]);
+            g_string_append_uri_escaped(query, texts[i][1], NULL, false);
         }
     if (options->past.since)
-        g_string_append_printf(path, "&since=%.3f", filter->since);
+        g_string_append_printf(query, "&since=%.3f", filter->since);
     if (options->past.until)
-        g_string_append_printf(path, "&until=%.3f", filter->until);
-    return remote_get(options, path->str, error);
+        g_string_append_printf(query, "&until=%.3f", filter->until);
+    if (query->len > 0)
+        query->str[0] = '?';
+    return remote_get(
+        options, g_string_prepend(query, options->past.trends ? "/trends" : "/runs")->str, error);
+}
+
+static json_t *runs_ask(const Options *options, const HistoryFilter *filter, GError **error)
+{
+    g_autoptr(json_t) runs = json_array();
+    HistoryFilter page = *filter;
+    for (int64_t wanted = filter->limit ? filter->limit : INT64_MAX; wanted > 0;) {
+        page.limit = MIN(wanted, SERVER_PAGE_MAX);
+        g_autoptr(json_t) reply = page_ask(options, &page, error);
+        if (!reply)
+            return NULL;
+        json_t *more = json_object_get(reply, "runs");
+        json_array_extend(runs, more);
+        wanted = (int64_t)json_array_size(more) < page.limit ? 0 : wanted - page.limit;
+        page.before = message_text(json_array_get(runs, json_array_size(runs) - 1), "id");
+    }
+    return json_pack("{sO}", "runs", runs);
 }
 
 static json_t *runs_find(const Options *options, GError **error)
@@ -68,7 +91,7 @@ static json_t *runs_find(const Options *options, GError **error)
         (past->until && !history_parse_time(past->until, true, &filter.until, error)))
         return NULL;
     if (remote_applies(options))
-        return runs_ask(options, &filter, error);
+        return (past->trends ? page_ask : runs_ask)(options, &filter, error);
     g_autoptr(History) history = history_open(false, error);
     json_t *found =
         history ? (past->trends ? history_trends : history_list)(history, &filter, error) : NULL;

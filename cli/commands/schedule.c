@@ -1,4 +1,5 @@
 #include "cli/output.h"
+#include "cli/remote.h"
 #include "cli/reply.h"
 #include "common/protocol.h"
 #include "controller/schedule/agenda.h"
@@ -51,13 +52,22 @@ static void agenda_draw(const Invocation *invocation, const json_t *reply, Page 
         page_paragraph(page, TONE_BAD, "Halted: nothing runs until `squall resume`.");
     if (json_array_size(rows) == 0)
         page_paragraph(page, TONE_PLAIN, "No experiment in %s has a schedule.",
-                       invocation->options.experiments);
+                       invocation->options.experiments ?: "the server's folder");
     size_t index;
     json_array_foreach (rows, index, row)
         row_draw(row, page);
 }
 
-/* The times are worth showing even if the record is out of reach. */
+/* The times are worth showing even if the record is out of reach, which is then the `problem`. */
+static int agenda_print(const Invocation *invocation, json_t *reply)
+{
+    const char *problem = message_text(reply, "problem");
+    if (*problem && invocation->options.json)
+        return reply_print_json(reply, problem);
+    int status = reply_print(invocation, reply, agenda_draw);
+    return *problem ? VERDICT_ERROR : status;
+}
+
 static int schedules_list(const Invocation *invocation, const Reach *reach, int64_t now)
 {
     g_autoptr(GError) error = NULL;
@@ -72,10 +82,15 @@ static int schedules_list(const Invocation *invocation, const Reach *reach, int6
     g_autoptr(json_t) record = fleet ? store_read(fleet_store(fleet), &error) : NULL;
     g_autoptr(json_t) reply =
         agenda_describe(&(Agenda){shelf, policy, record, error ? error->message : NULL, now});
-    if (error && invocation->options.json)
-        return reply_print_json(reply, error->message);
-    int status = reply_print(invocation, reply, agenda_draw);
-    return error ? VERDICT_ERROR : status;
+    return agenda_print(invocation, reply);
+}
+
+static int schedules_ask(const Invocation *invocation)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) reply = remote_get(&invocation->options, "/schedules", &error);
+    return reply ? agenda_print(invocation, reply)
+                 : output_failure(error, invocation->options.json);
 }
 
 static void resumed_draw(G_GNUC_UNUSED const Invocation *invocation, const json_t *reply,
@@ -84,13 +99,23 @@ static void resumed_draw(G_GNUC_UNUSED const Invocation *invocation, const json_
     page_paragraph(page, TONE_PLAIN, "%s is scheduled again.", message_text(reply, "resumed"));
 }
 
+static bool suspension_lift(const Options *options, const Reach *reach, int64_t now, GError **error)
+{
+    if (remote_applies(options)) {
+        g_autofree char *path = remote_path("schedules", options->resume, "/resume");
+        g_autoptr(json_t) reply = remote_post(options, path, NULL, error);
+        return reply;
+    }
+    g_autoptr(Loop) loop = loop_new();
+    g_autoptr(Fleet) fleet = fleet_open(loop, reach, error);
+    return fleet && rota_resume(fleet_store(fleet), options->resume, now, error);
+}
+
 static int schedule_resume(const Invocation *invocation, const Reach *reach, int64_t now)
 {
     const char *name = invocation->options.resume;
     g_autoptr(GError) error = NULL;
-    g_autoptr(Loop) loop = loop_new();
-    g_autoptr(Fleet) fleet = fleet_open(loop, reach, &error);
-    if (!fleet || !rota_resume(fleet_store(fleet), name, now, &error))
+    if (!suspension_lift(&invocation->options, reach, now, &error))
         return output_failure(error, invocation->options.json);
     g_autoptr(json_t) reply = json_pack("{so}", "resumed", json_text(name));
     return reply_print(invocation, reply, resumed_draw);
@@ -103,6 +128,8 @@ static int schedule_main(const Invocation *invocation)
     int64_t now = g_get_real_time() / G_USEC_PER_SEC;
     if (options->resume)
         return schedule_resume(invocation, &reach, now);
+    if (remote_applies(options))
+        return schedules_ask(invocation);
     if (options->experiments)
         return schedules_list(invocation, &reach, now);
     g_autoptr(GError) error =
@@ -125,6 +152,7 @@ const Command command_schedule = {
                              FLAG_INVENTORY,
                              FLAG_FLEET,
                              FLAG_JSON,
+                             FLAGS_REMOTE,
                              {0}},
     .main = schedule_main,
 };

@@ -79,7 +79,8 @@ class Desk:
         for name in list(os.environ):
             if name.lower().endswith("_proxy") or name.startswith("SUDO_"):
                 del os.environ[name]
-        os.environ.pop("SQUALL_POLICY", None)
+        for name in ("SQUALL_POLICY", "SQUALL_SERVER"):
+            os.environ.pop(name, None)
         os.environ.update(SQUALL_STATE_DIR=str(self.state), TMPDIR=str(folder),
                           SQUALL_SETTINGS=os.devnull)
 
