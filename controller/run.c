@@ -407,7 +407,7 @@ static void run_clear(Run *run, Result *result)
 
 char *run_id_new(void)
 {
-    return g_strdup_printf("%08x", g_random_int());
+    return g_strdup_printf("%08x%04x", g_random_int(), g_random_int() >> 16);
 }
 
 Result *experiment_run(const Experiment *experiment, const RunOptions *options)

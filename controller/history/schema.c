@@ -15,7 +15,7 @@ const char schema_text[] =
     " waiting JSON TEXT);"
     /* It holds all that filters and trends read, so that the worst of them is one narrow scan. */
     "CREATE INDEX runs_by_time ON runs (started, id, name, verdict, user, faults, recovery_time);"
-    /* Not unique: ids are drawn from 32 bits, so one in a long history may come again. */
+    /* Not unique: ids are drawn at random, so one in a long history may come again. */
     "CREATE INDEX runs_by_id ON runs (id);"
     "CREATE INDEX runs_by_name ON runs (name, started, verdict);"
     "CREATE INDEX runs_live ON runs (id) WHERE verdict = 'running';"
