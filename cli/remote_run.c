@@ -179,7 +179,7 @@ static char *order_place(const char *name, const Options *options, GError **erro
     return reply ? g_strdup(message_text(reply, "id")) : NULL;
 }
 
-static json_t *run_follow(const char *id, const Options *options, GError **error)
+static json_t *run_follow(const char *id, const Options *options, bool *stopped, GError **error)
 {
     Progress *progress = progress_new(STDERR_FILENO, true);
     Follower follower = {options, id, .observer = progress_observer(progress)};
@@ -187,17 +187,21 @@ static json_t *run_follow(const char *id, const Options *options, GError **error
     follower_say(&follower, 0, line);
     bool ended = follower_await_end(&follower, error);
     progress_close(progress);
+    *stopped = follower.stopped;
     return ended ? dossier_fetch(options, id, error) : NULL;
 }
 
-/* A run that was killed has a verdict only in its summary, and that is none of ours. */
-static Result *dossier_result(const json_t *dossier, const char *id)
+/* A run that was killed has no result. Nor has one that was stopped as its process started. */
+static Result *dossier_result(const json_t *dossier, const char *id, bool stopped)
 {
     Result *result = result_from_json(json_object_get(dossier, "result"));
     if (result)
         return result;
     result = result_new(id, message_text(dossier, "name"));
-    result_add_finding(result, VERDICT_ERROR, "the run was interrupted, and gave no verdict");
+    if (stopped && json_array_size(json_object_get(dossier, "timeline")) == 0)
+        result_add_finding(result, VERDICT_ABORTED, "stopped before it began");
+    else
+        result_add_finding(result, VERDICT_ERROR, "the run was interrupted, and gave no verdict");
     return result;
 }
 
@@ -209,12 +213,13 @@ int remote_run_main(const Invocation *invocation)
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
     const char *name = invocation->operands->pdata[0];
     g_autofree char *id = order_place(name, options, &error);
-    g_autoptr(json_t) dossier = id ? run_follow(id, options, &error) : NULL;
+    bool stopped = false;
+    g_autoptr(json_t) dossier = id ? run_follow(id, options, &stopped, &error) : NULL;
     if (!dossier) {
         reports_write_error(options, name, error);
         return output_failure(error, options->json);
     }
-    g_autoptr(Result) result = dossier_result(dossier, id);
+    g_autoptr(Result) result = dossier_result(dossier, id, stopped);
     if (!reports_write(options, dossier, &error))
         result_add_finding(result, VERDICT_ERROR, error->message);
     return result_print(result, options->json, false);

@@ -87,6 +87,8 @@ static void flight_note_end(const Flight *flight, const siginfo_t *end)
     const char *reason = result ? message_text(result, "reason") : "it ended without a result";
     json_object_set_new(flight->dossier, "verdict", json_string(verdict));
     json_object_set_new(flight->dossier, "reason", json_string(reason));
+    if (json_is_object(result))
+        json_object_set(flight->dossier, "result", result);
     flight_note_elapsed(flight);
 }
 

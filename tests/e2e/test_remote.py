@@ -71,6 +71,10 @@ def test_a_run_is_started_followed_and_stopped(box):
                      'schedule_suspended{experiment="brief",file="brief.yaml"} 0'):
             assert f"\nsquall_{line}\n" in metrics
         afar("resume").exits(0)
+        early = afar("run", "long", "--json")
+        eventually("the start", lambda: server.url in early.stderr)
+        early.process.send_signal(signal.SIGINT)
+        early.verdict("aborted")
         assert "halted" not in box.squall("status").exits(0).stdout
     assert not (box.folder / "afar").exists()
 
