@@ -7,10 +7,11 @@ typedef enum { LEEWAY_NONE, LEEWAY_AMOUNTS, LEEWAY_ANY, LEEWAY_STEP, LEEWAY_TOP 
 
 static Leeway leeway_within(Leeway outer, const char *key)
 {
-    static const char *const wording[] = {"description", "vars", "steady", NULL};
+    static const char *const wording[] = {"description", "vars", NULL};
     static const char *const times[] = {"baseline", "recovery", "seed", NULL};
     static const char *const judging[] = {"name", "approve", "until", NULL};
-    static const char *const aiming[] = {"run", "target", "hosts", "peer", "port", "path", NULL};
+    static const char *const aiming[] = {"run",  "target", "hosts",  "peer",
+                                         "port", "path",   "signal", NULL};
     if (outer != LEEWAY_TOP && outer != LEEWAY_STEP)
         return outer;
     if (g_str_equal(key, "steps") || g_str_equal(key, "parallel"))
@@ -27,8 +28,8 @@ static Leeway leeway_within(Leeway outer, const char *key)
 /* "300ms", "5%", "10/s" or "0ms..1s" */
 static bool text_is_amount(const char *text)
 {
-    return g_regex_match_simple("^(\\d+(?:\\.\\d+)? ?(?:%|[a-zA-Z]*(?:/[a-z]+)?))+(\\.\\.(?1))?\\z",
-                                text, 0, 0);
+    return g_regex_match_simple(
+        "^((?>\\d+(?:\\.\\d+)? ?(?:%|[a-zA-Z]*(?:/[a-z]+)?))+)(\\.\\.(?1))?\\z", text, 0, 0);
 }
 
 /* The key under which `changed` differs by more than it may, or NULL. */
