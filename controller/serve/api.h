@@ -59,9 +59,9 @@ typedef struct {
     const char *method;
     const char *path; /* as in OpenAPI, with at most one {segment} */
     void (*handle)(Exchange *exchange);
-    Role role;
     const Param *input; /* fills Input; or NULL */
-    bool urgent;        /* never turned away for the sake of others */
+    Role role;
+    bool urgent; /* never turned away for the sake of others */
 } ApiRoute;
 
 /* Ends with a zeroed row. */
@@ -105,8 +105,8 @@ void exchange_fail(Exchange *exchange, Status status, const char *message);
 /* `refusal` is the status for ERROR_REFUSED. */
 void exchange_fail_by(Exchange *exchange, const GError *error, Status refusal);
 
-/* A WorkDone, which answers with `reply` or the error. */
-void exchange_conclude(void *exchange, const GError *error);
+/* A WorkDone for an exchange, which answers with `reply` or the error. */
+void exchange_conclude(void *data, const GError *error);
 
 /* Runs `work` on a thread that nothing else uses, so that it waits for nothing. */
 void exchange_work_alone(Exchange *exchange, Work work, WorkDone done);

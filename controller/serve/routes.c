@@ -74,23 +74,23 @@ static void api_show_file(Exchange *exchange)
 
 const ApiRoute routes[] = {
     {"GET", API "/session", api_show_session, .role = ROLE_READ},
-    {"GET", API "/runs", api_list_runs, ROLE_READ, .input = filter_input},
-    {"GET", API "/trends", api_show_trends, ROLE_READ, .input = filter_input},
-    {"GET", API "/runs/{id}", api_show_run, ROLE_READ, .input = run_input},
+    {"GET", API "/runs", api_list_runs, filter_input, .role = ROLE_READ},
+    {"GET", API "/trends", api_show_trends, filter_input, .role = ROLE_READ},
+    {"GET", API "/runs/{id}", api_show_run, run_input, .role = ROLE_READ},
     {"GET", API "/runs/{id}/report.html", api_show_report, .role = ROLE_READ},
     {"GET", API "/runs/{id}/report.md", api_show_report, .role = ROLE_READ},
     {"GET", API "/runs/{id}/junit.xml", api_show_report, .role = ROLE_READ},
-    {"POST", API "/runs", api_start_run, ROLE_OPERATOR, .input = start_input},
-    {"POST", API "/runs/{id}/stop", api_stop_run, ROLE_OPERATOR, .urgent = true},
-    {"POST", API "/runs/{id}/approve", api_tell_run, ROLE_OPERATOR, .input = answer_input},
-    {"POST", API "/runs/{id}/decline", api_tell_run, ROLE_OPERATOR, answer_input, .urgent = true},
-    {"POST", API "/runs/{id}/notes", api_tell_run, ROLE_OPERATOR, .input = note_input},
+    {"POST", API "/runs", api_start_run, start_input, .role = ROLE_OPERATOR},
+    {"POST", API "/runs/{id}/stop", api_stop_run, .role = ROLE_OPERATOR, .urgent = true},
+    {"POST", API "/runs/{id}/approve", api_tell_run, answer_input, .role = ROLE_OPERATOR},
+    {"POST", API "/runs/{id}/decline", api_tell_run, answer_input, ROLE_OPERATOR, .urgent = true},
+    {"POST", API "/runs/{id}/notes", api_tell_run, note_input, .role = ROLE_OPERATOR},
     {"GET", API "/experiments", api_list_experiments, .role = ROLE_READ},
     {"GET", API "/schedules", api_list_schedules, .role = ROLE_READ},
     {"POST", API "/schedules/{name}/resume", api_resume_schedule, .role = ROLE_OPERATOR},
     {"GET", API "/status", api_show_status, .role = ROLE_READ},
     {"GET", API "/fleet", api_show_fleet, .role = ROLE_READ},
-    {"POST", API "/halt", api_halt, ROLE_OPERATOR, .urgent = true},
+    {"POST", API "/halt", api_halt, .role = ROLE_OPERATOR, .urgent = true},
     {"POST", API "/resume", api_resume, .role = ROLE_OPERATOR},
     {"GET", "/metrics", api_show_metrics, .role = ROLE_READ},
     {"GET", "/", api_show_file, .role = ROLE_NONE},
@@ -145,13 +145,12 @@ static bool exchange_find_route(Exchange *exchange)
     bool posted = evhttp_request_get_command(exchange->request) == EVHTTP_REQ_POST;
     const char *other = NULL;
     for (const ApiRoute *route = routes; path && route->path; route++) {
-        g_autofree char *subject = NULL;
-        if (!route_matches(route, path, &subject))
+        g_clear_pointer(&exchange->subject, g_free);
+        if (!route_matches(route, path, &exchange->subject))
             continue;
         other = route->method;
         if (g_str_equal(route->method, posted ? "POST" : "GET")) {
             exchange->route = route;
-            exchange->subject = g_steal_pointer(&subject);
             return true;
         }
     }

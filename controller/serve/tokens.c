@@ -73,7 +73,7 @@ static bool tokens_equal(const char *one, const char *other)
 /* Cuts the line up, and returns its token; or NULL if it is not well formed. */
 static const char *line_read(char *line, Bearer *bearer)
 {
-    char *words[4], *rest = NULL;
+    char *words[4] = {0}, *rest = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         words[i] = strtok_r(i == 0 ? line : NULL, " \t", &rest);
     if (!words[2] || (words[3] && *words[3] != '#') || strlen(words[2]) < TOKEN_MIN_LENGTH ||

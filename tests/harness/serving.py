@@ -108,6 +108,6 @@ class Server:
 
     def await_end(self, run: str, within: float = 30) -> Any:
         """Returns its dossier."""
-        eventually(f"the end of {run}", lambda: self.get(f"/runs/{run}")["verdict"] != "running",
-                   within, every=0.03)
+        eventually(f"the end of {run}",
+                   lambda: bool(self.get(f"/runs/{run}")["verdict"] != "running"), within, 0.03)
         return self.get(f"/runs/{run}")
