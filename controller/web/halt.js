@@ -12,11 +12,11 @@ let outcome = null;
 const strong = text => make("strong", {}, text);
 
 // Whatever a reply says was not done, a sentence each.
-export const shortfalls = ({unanswered = [], problems = [], left = []}) => [
-    ...problems,
-    ...left.map(sentence => `Not undone: ${sentence}`),
-    ...unanswered.map(({host, reason}) => `${host} did not confirm: ${reason}`),
-];
+export function shortfalls({unanswered = [], problems = [], left = [], reason}) {
+    const all = [...problems, ...left.map(sentence => `Not undone: ${sentence}`),
+                 ...unanswered.map(silent => `${silent.host} did not confirm: ${silent.reason}`)];
+    return all.length === 0 && reason ? [reason] : all;
+}
 
 function report(kind, title, details = []) {
     outcome = kind && {kind, title, details};
@@ -24,15 +24,14 @@ function report(kind, title, details = []) {
 }
 
 function reportHalt(reply) {
-    const details = shortfalls(reply), {asked = 1, answered = 1, stopped = []} = reply;
+    const details = shortfalls(reply), {asked = 1, answered = 1} = reply;
     if (reply.latched === false)
         details.unshift("The halt is not on the fleet's record: other hosts still accept runs.");
-    const tally = `${answered} of ${count(asked, "host")} confirmed, ` +
-                  `and ${count(stopped.length, "run")} ended.`;
+    const tally = `${answered.toLocaleString("en")} of ${count(asked, "host")} confirmed`;
     if (details.length)
-        report("bad", `The halt is incomplete: ${tally} Faults may still be active.`, details);
+        report("bad", `The halt is incomplete: ${tally}. Faults may still be active.`, details);
     else
-        report("good", `${tally} Their faults are undone.`);
+        report("good", `${tally} the halt. Every fault there is undone.`);
 }
 
 // Never disabled while under way: a second click is a second try.

@@ -1,5 +1,5 @@
-// The runs under way, and the page of one run. Both show a run as a card: its controls, and then
-// what run.js draws.
+// The runs under way, and the page of one run. Both show a run as a card: what run.js draws, and
+// the run's controls.
 
 import {download, poll, post} from "./api.js";
 import {make, paint, steadily} from "./dom.js";
@@ -10,8 +10,8 @@ import {pulse} from "./pulse.js";
 
 const REPORTS = [["Report", "report.html"], ["Markdown", "report.md"], ["JUnit", "junit.xml"]];
 const NOTE_CHARACTERS = 2000;
-// How long a run that was just started may take to appear in the history.
-const BIRTH_MS = 10000;
+// How long a run that was just started is given to appear in the history.
+const RECORDING_MS = 3000;
 
 const order = (id, verb, body) => post(`/runs/${encodeURIComponent(id)}/${verb}`, body);
 
@@ -67,16 +67,25 @@ function controls(dossier) {
         make("div.toolbar", {}, mayOperate() && noteForm(id),
              make("div.actions", {},
                   location.hash === runLink(id) ? make("a", {href: historyLink(name)}, "All its runs")
-                      : make("a", {href: runLink(id)}, "Its page"),
+                      : make("a", {href: runLink(id)}, "Open"),
                   live ? stopButton(id) : reportButtons(dossier))),
         live && gates(id, waiting)];
 }
 
 // Returns an element that follows the run until `signal` aborts.
 function runCard(id, signal) {
-    const top = make("div.controls", {}), picture = make("div", {});
-    const born = performance.now();
-    let dossier, drawing, wanted = true;
+    const top = make("div.controls", {}), picture = make("div.picture", {});
+    let dossier, drawing, compared, wanted = true;
+    // The previous run is not known until this one has reached the history.
+    const draw = () => {
+        if (drawing && compared === dossier.previous?.id) {
+            drawing.update(dossier);
+            return;
+        }
+        drawing?.destroy();
+        drawing = SquallRun.draw(picture, dossier, dossier.previous);
+        compared = dossier.previous?.id;
+    };
     const look = async () => {
         if (!wanted && dossier.verdict !== "running")
             return;
@@ -85,19 +94,14 @@ function runCard(id, signal) {
             dossier = await fetchDossier(id, dossier, signal);
         } catch (error) {
             wanted = true;
-            if (error.status && (error.status !== 404 || performance.now() - born > BIRTH_MS))
+            if (error.status)
                 paint(top, dossier && controls(dossier), failure(error));
             return;
         }
         if (signal.aborted)
             return;
         paint(top, controls(dossier));
-        steadily(() => {
-            if (drawing)
-                drawing.update(dossier);
-            else
-                drawing = SquallRun.draw(picture, dossier, dossier.previous);
-        });
+        steadily(draw);
     };
     const hurry = poll(look, 1, signal);
     addEventListener("acted", () => {
@@ -132,7 +136,7 @@ export function livePage({root, signal}) {
         }
         const known = pulse.status && !pulse.statusError;
         const strangers = known ? pulse.status.runs.filter(({run}) => !shown.has(run)) : [];
-        paint(rest, strangers.map(strangerCard),
+        paint(rest, strangers.filter(run => run.age_ms > RECORDING_MS).map(strangerCard),
               known && pulse.running && shown.size + strangers.length === 0 &&
                   empty("No run is active", make("a", {href: "#/experiments"}, "Start an experiment"),
                         ", or look through ", make("a", {href: "#/history"}, "the history"), "."));

@@ -1,7 +1,7 @@
 // The words and small elements that several pages share.
 
 import {session} from "./api.js";
-import {byId, make, paint} from "./dom.js";
+import {byId, make, paint, steadily} from "./dom.js";
 
 const MOST_NAMES = 12;
 const underWay = new Set();
@@ -108,5 +108,5 @@ export function ask(title, content, label, action) {
         make("div.actions", {}, cancel, confirm)));
     dialog.onkeydown = event => event.key === "Escape" && dialog.close();
     // A modal dialog would put Halt out of reach.
-    dialog.show();
+    steadily(() => dialog.show());
 }

@@ -5,6 +5,7 @@ It runs in the sandbox, whose network has no way out, because Chromium calls hom
 
 import base64
 import contextlib
+import functools
 import json
 import os
 import select
@@ -22,8 +23,9 @@ LAUNCH = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null', "chr
           "--headless", "--remote-debugging-pipe", "--no-sandbox", "--no-zygote", "--disable-gpu",
           "--disable-dev-shm-usage", "--disable-background-networking", "--no-first-run",
           "--disable-component-update", "--no-proxy-server", "--hide-scrollbars"]
-KEYS = {"Enter": {"windowsVirtualKeyCode": 13, "text": "\r"}, "Tab": {"windowsVirtualKeyCode": 9},
-        "Escape": {"windowsVirtualKeyCode": 27}}
+KEYS: dict[str, dict[str, object]] = {
+    "Enter": {"windowsVirtualKeyCode": 13, "text": "\r"}, "Tab": {"windowsVirtualKeyCode": 9},
+    "Escape": {"windowsVirtualKeyCode": 27}}
 # The middle of an element, once a pointer there would hit it.
 AIM = """(element => {
     if (!element || element.disabled) return null;
@@ -128,7 +130,7 @@ class Browser:
 
     def wait(self, expression: str) -> Any:
         """Its first true value."""
-        return eventually(expression, lambda: self.evaluate(expression), 20, 0.05)
+        return eventually(expression, functools.partial(self.evaluate, expression), 20, 0.05)
 
     def text(self, selector: str = "body") -> str:
         """What is shown of the first such element, or nothing."""
@@ -176,11 +178,12 @@ class Browser:
     def screenshot(self, path: Path, whole: bool = False) -> None:
         """A PNG of the window, or of the whole page."""
         self.settle()
-        options = {}
+        options: dict[str, object] = {}
         if whole:
             size = self.call("Page.getLayoutMetrics")["cssContentSize"]
-            options = {"captureBeyondViewport": True, "clip": {**size, "scale": 1}}
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot", **options)["data"]))
+            options = {"captureBeyondViewport": True, "clip": size | {"scale": 1}}
+        image = self.call("Page.captureScreenshot", **options)
+        path.write_bytes(base64.b64decode(image["data"]))
 
 
 def element(selector: str) -> str:
