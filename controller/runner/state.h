@@ -255,7 +255,7 @@ void task_begin_action(Task *task, Duration length);
 /* Fails the step, and skips later ones unless told otherwise. */
 void task_fail(Task *task, Verdict verdict, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* Ends its faults and its waiting now. Programs and approvals go on, and nothing more starts. */
+/* Ends its faults and its waiting now. Programs and approvals go on, and only approvals start. */
 void task_cut(Task *task);
 
 /* gates.c: what a step waits for, be it a person or a condition; and what people note */

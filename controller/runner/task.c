@@ -73,6 +73,42 @@ static Sequence *task_sequence(const Task *task)
     return task->results == runner->result->rollback ? &runner->rollback : &runner->steps;
 }
 
+/* Approvals are still asked for, since they may guard steps further on. */
+static bool task_asks(const Task *task)
+{
+    bool asks = task->step->question;
+    PTR_ARRAY_FOREACH (const Task, child, task->children)
+        asks = asks || task_asks(child);
+    return asks;
+}
+
+static bool step_proves_something(const Step *step)
+{
+    return step->fault || step->argv || step->until || step->expect->len || step->patterns->len;
+}
+
+/* A fault that is starting is cut once it has struck. */
+void task_cut(Task *task)
+{
+    task->cut = true;
+    PTR_ARRAY_FOREACH (Task, child, task->children)
+        task_cut(child);
+    if (task->state > TASK_DELAYED || task_asks(task))
+        return;
+    task->state = TASK_OVER;
+    if (step_proves_something(task->step))
+        runner_find(task->runner, VERDICT_INCONCLUSIVE,
+                    "%s: the step around it ended before it could start", task_result(task)->name);
+}
+
+static void task_cut_successors(const Task *task)
+{
+    if (task->parent && task->parent->step->action == ACTION_SEQUENCE)
+        PTR_ARRAY_FOREACH (Task, sibling, task->parent->children)
+            if (sibling->number > task->number)
+                task_cut(sibling);
+}
+
 void task_fail(Task *task, Verdict verdict, const char *format, ...)
 {
     Runner *runner = task->runner;
@@ -89,6 +125,9 @@ void task_fail(Task *task, Verdict verdict, const char *format, ...)
     runner_find(runner, sequence == &runner->rollback ? VERDICT_ERROR : verdict, "%s: %s", name,
                 text);
     runner_tell(runner, "%s: %s", name, text);
+    for (Task *inner = task; tolerated && inner->step->on_fail != ON_FAIL_CONTINUE;
+         inner = inner->parent)
+        task_cut_successors(inner);
 }
 
 void task_begin_action(Task *task, Duration length)
@@ -188,20 +227,6 @@ static bool task_may_widen(Task *task)
     return held;
 }
 
-/* A fault that never got to strike has shown nothing. One that is starting is cut once it has. */
-void task_cut(Task *task)
-{
-    task->cut = true;
-    PTR_ARRAY_FOREACH (Task, child, task->children)
-        task_cut(child);
-    if (task->state > TASK_DELAYED || (task->state == TASK_DELAYED && task->step->question))
-        return;
-    task->state = TASK_OVER;
-    if (task->step->fault)
-        runner_find(task->runner, VERDICT_INCONCLUSIVE,
-                    "%s: the step around it ended before it could start", task_result(task)->name);
-}
-
 static void task_advance(Task *task);
 
 static void task_advance_children(Task *task)
@@ -230,7 +255,7 @@ static void task_advance(Task *task)
         task_start(task);
     if (task->state == TASK_ACTING)
         goal_watch(task);
-    if (task->state == TASK_ACTING && task->cut)
+    if (task->state == TASK_ACTING && task->cut && task->step->fault)
         fault_task_end(task);
     if (task->state == TASK_ACTING || task->state == TASK_JUDGING)
         task_advance_children(task);

@@ -63,14 +63,21 @@ def test_an_answer_typed_ahead_is_no_approval(box):
 
 def test_one_approval_passes_one_gate_on_many_hosts(box):
     hosts = Hosts(box, 3)
+    hosts["h1"].set_policy({"commands": [["sh", "-c", "..."]]})
     reach = ["--inventory", hosts.inventory()]
     probes = {"up": {"tcp": "127.0.0.1:9", "hosts": "all"}}
-    file = box.experiment({"approve": "One?"}, {"approve": "Two?"}, {"until": "up.count >= 3"},
-                          probes=probes)
-    run = box.squall("run", "--json", file, *reach)
+    go = box.folder / "go"
+    program = {"run": ["sh", "-c", f"until [ -e {go} ]; do sleep 0.05; done"], "hosts": "h1"}
+    file = box.experiment({"parallel": [program, {"approve": "One?"}]}, {"approve": "Two?"},
+                          {"until": "up.count >= 3"}, probes=probes)
+    policy = box.write("policy.yaml", {"require_abort": False})
+    run = box.squall("run", "--json", file, *reach, "--policy", policy)
     name = waiting_run(box, "One?", *reach)
     box.squall("note", name, "only once", *reach).exits(0)
     box.squall("approve", name, *reach).exits(0)
+    eventually("the approval", lambda: "approved by" in run.stderr)
+    box.squall("status", *reach).exits(0)
+    go.touch()
     waiting_run(box, "Two?", *reach)
     box.squall("approve", name, *reach).exits(0)
     run.verdict("passed")

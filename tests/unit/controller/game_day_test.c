@@ -46,6 +46,48 @@ static void approval_ends_the_faults_beside_it(void **state G_GNUC_UNUSED)
     assert_never(hasty, "prepare 2");
 }
 
+static void a_step_that_ends_early_skips_no_approval(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(reached, WEB "steps: [{until: web.count > 9, steps: [{wait: 1m}, {approve: 'go?'}]}, "
+                          "{run: 'true'}]");
+    assert_verdict(reached, VERDICT_ABORTED, "nobody approved");
+    assert_never(reached, "start true");
+
+    SIMULATE(twice,
+             "steps: [{parallel: [{approve: 'one?'}, {steps: [{wait: 1h}, {steps: {approve: "
+             "'two?'}}]}]}, {run: 'true'}]",
+             .cues = {{CUE_APPROVE, SECOND}, {CUE_APPROVE, MINUTE}});
+    assert_verdict(twice, VERDICT_PASSED, "");
+    assert_at(twice, "start true", MINUTE);
+}
+
+static void a_check_that_was_cut_off_is_no_pass(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(program, "steps: {parallel: [{approve: 'go?'}, {run: 'false', after: 1m}]}",
+             .cues = {{CUE_APPROVE, SECOND}});
+    assert_verdict(program, VERDICT_INCONCLUSIVE, "before it could start");
+
+    SIMULATE(expectation, WEB "steps: {until: web.count > 9, steps: [{wait: 1m}, "
+                              "{wait: 5s, expect: web.max < 1us}]}");
+    assert_verdict(expectation, VERDICT_INCONCLUSIVE, "before it could start");
+
+    SIMULATE(unsettled,
+             WEB "steps: {parallel: [{approve: 'go?'}, "
+                 "{wait: 1m, settle: 30s, expect: web.failures == 0}]}",
+             .cues = {{CUE_APPROVE, SECOND}});
+    assert_verdict(unsettled, VERDICT_INCONCLUSIVE, "cannot judge");
+}
+
+static void a_tolerated_group_still_stops_at_its_own_failure(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(run, "steps: [{use: other.yaml, on_fail: continue}, {run: 'true'}]",
+             .other = "name: o\nsteps: [{run: 'false'}, {" DELAY ", for: 1s}, {approve: 'go?'}]",
+             .cues = {{CUE_APPROVE, MINUTE}});
+    assert_verdict(run, VERDICT_FAILED, "false");
+    assert_never(run, "prepare 3");
+    assert_at(run, "start true", MINUTE);
+}
+
 static void until_ends_a_fault_or_fails_it(void **state G_GNUC_UNUSED)
 {
     SIMULATE(run, WEB "steps: [{" DELAY ", for: 1m, until: web.p50 > 200ms}]", SLOW);
@@ -131,6 +173,9 @@ int main(void)
         cmocka_unit_test(a_gate_holds_the_run_until_it_is_approved),
         cmocka_unit_test(an_answer_that_comes_early_passes_no_gate),
         cmocka_unit_test(approval_ends_the_faults_beside_it),
+        cmocka_unit_test(a_step_that_ends_early_skips_no_approval),
+        cmocka_unit_test(a_check_that_was_cut_off_is_no_pass),
+        cmocka_unit_test(a_tolerated_group_still_stops_at_its_own_failure),
         cmocka_unit_test(until_ends_a_fault_or_fails_it),
         cmocka_unit_test(until_alone_waits_for_a_whole_window_or_a_total),
         cmocka_unit_test(repeat_takes_turns_also_inside_a_parallel),
