@@ -94,8 +94,18 @@ static GString *step_list_hosts(const json_t *step, bool hits)
     return list;
 }
 
-static void steps_add(GString *page, const char *title, const json_t *steps)
+/* A run with no result has its steps as they were last seen. */
+static const char *step_status(const json_t *step, const json_t *run)
 {
+    const char *status = message_text(step, "status");
+    if (g_str_equal(message_text(run, "verdict"), "running"))
+        return g_str_equal(status, "skipped") ? "not begun" : status;
+    return g_str_equal(status, "running") ? "interrupted" : status;
+}
+
+static void steps_add(GString *page, const char *title, const json_t *run, const char *key)
+{
+    const json_t *steps = dossier_list(run, key);
     if (json_array_size(steps) > 0)
         TABLE(page, title, "Status", "Step", "What", "At", "Took", "Hits", "Hosts");
     JSON_FOREACH (step, steps) {
@@ -106,7 +116,7 @@ static void steps_add(GString *page, const char *title, const json_t *steps)
         g_autoptr(GString) what = g_string_new(message_text(step, "summary"));
         JSON_FOREACH (note, json_object_get(step, "notes"))
             text_join(what, "; ", json_string_value(note) ?: "");
-        ROW(page, message_text(step, "status"), message_text(step, "name"), what->str,
+        ROW(page, step_status(step, run), message_text(step, "name"), what->str,
             seconds_text(step, "started").text, seconds_text(step, "elapsed").text,
             struck ? hits : "", hosts->str);
     }
@@ -164,8 +174,8 @@ GString *report_markdown(const json_t *dossier, const json_t *previous)
     GString *page = g_string_new(NULL);
     summary_add(page, run);
     checks_add(page, dossier_list(run, "checks"));
-    steps_add(page, "Steps", dossier_list(run, "steps"));
-    steps_add(page, "Rollback", dossier_list(run, "rollback"));
+    steps_add(page, "Steps", run, "steps");
+    steps_add(page, "Rollback", run, "rollback");
     if (json_is_object(before))
         comparison_add(page, run, before);
     timeline_add(page, run);

@@ -131,6 +131,21 @@ static void test_many_hosts_are_abridged_to_the_least_hit(G_GNUC_UNUSED void **s
     assert_contains(markdown->str, "and 4976 more; 1 with no hits");
 }
 
+static void test_markdown_words_the_steps_of_an_unfinished_run(G_GNUC_UNUSED void **state)
+{
+    static const char *const cases[][3] = {{"interrupted", "running", "\n| interrupted |"},
+                                           {"interrupted", "skipped", "\n| skipped |"},
+                                           {"running", "skipped", "\n| not begun |"},
+                                           {"running", "running", "\n| running |"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(json_t) dossier = dossier_new(cases[i][0], "plain");
+        json_t *steps = json_object_get(json_object_get(dossier, "result"), "steps");
+        json_object_set_new(json_array_get(steps, 0), "status", json_string(cases[i][1]));
+        g_autoptr(GString) markdown = report_markdown(dossier, NULL);
+        assert_contains(markdown->str, cases[i][2]);
+    }
+}
+
 static void test_dygraphs_comes_with_its_licence(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GBytes) script = web_file("dygraph.js");
@@ -147,6 +162,7 @@ int main(void)
         cmocka_unit_test(test_only_a_pass_is_green),
         cmocka_unit_test(test_files_and_variables_are_not_shared),
         cmocka_unit_test(test_many_hosts_are_abridged_to_the_least_hit),
+        cmocka_unit_test(test_markdown_words_the_steps_of_an_unfinished_run),
         cmocka_unit_test(test_dygraphs_comes_with_its_licence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
