@@ -22,7 +22,7 @@ typedef struct {
     GArray *set; /* char * */
     char *report, *markdown, *junit;
     char *id, *origin, *user; /* of a run that another command starts */
-    int64_t files_fd;
+    int64_t files_fd, cause_fd;
     bool decline;
     char *experiments, *resume;
     PastOptions past;

@@ -1,5 +1,7 @@
 #include "cli/perform.h"
 
+#include <fcntl.h>
+
 #include "cli/output.h"
 #include "cli/reports.h"
 #include "cli/terminal/progress.h"
@@ -39,9 +41,16 @@ Result *experiment_observe(const Experiment *experiment, const Options *options,
     }
     reports_forestall(options, experiment_name(experiment));
     g_autofree char *id = options->id ? g_strdup(options->id) : run_id_new();
-    RunOptions run = {options_reach(options),      .seed = options->seed, .seeded = options->seeded,
-                      .dry_run = options->dry_run, .yes = options->yes,   .id = id,
+    RunOptions run = {options_reach(options),
+                      .seed = options->seed,
+                      .seeded = options->seeded,
+                      .dry_run = options->dry_run,
+                      .yes = options->yes,
+                      .id = id,
+                      .cause_fd = (int)options->cause_fd,
                       .observers = {observer}};
+    if (run.cause_fd)
+        fcntl(run.cause_fd, F_SETFD, FD_CLOEXEC);
     if (options->dry_run)
         return experiment_run(experiment, &run);
 
@@ -54,8 +63,8 @@ Result *experiment_observe(const Experiment *experiment, const Options *options,
     run.observers[1] = recorder_observer(recorder);
     run.observers[2] = notifier_observer(notifier);
     Result *result = experiment_run(experiment, &run);
+    notifier_finish(notifier, result); /* first, so that its warnings are stored */
     g_autoptr(json_t) dossier = recorder_finish(recorder, result);
-    notifier_finish(notifier, result);
     if (!reports_write(options, dossier, &error))
         result_add_finding(result, VERDICT_ERROR, error->message);
     return result;

@@ -30,6 +30,7 @@ typedef struct {
     GHashTable *cgroups;   /* from a Step to its enclosure's */
     GHashTable *children;  /* from a task's number to its Child */
     Runner *runner;
+    int cause_fd;
 } Run;
 
 typedef struct {
@@ -64,7 +65,11 @@ static void run_on_timer(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_U
 
 static void run_on_signal(evutil_socket_t number, short events G_GNUC_UNUSED, void *data)
 {
-    runner_on_signal(((Run *)data)->runner, number);
+    const Run *run = data;
+    char cause[256];
+    ssize_t length = run->cause_fd ? pread(run->cause_fd, cause, sizeof cause - 1, 0) : 0;
+    cause[MAX(length, 0)] = '\0';
+    runner_on_signal(run->runner, number, cause);
 }
 
 static void line_on_connected(void *context, const json_t *hello)
@@ -414,6 +419,7 @@ Result *experiment_run(const Experiment *experiment, const RunOptions *options)
 {
     g_autoptr(Loop) loop = loop_new();
     Run run = {
+        .cause_fd = options->cause_fd,
         .experiment = experiment,
         .loop = loop,
         .timer = evtimer_new(loop, run_on_timer, &run),

@@ -12,6 +12,7 @@ typedef struct {
     bool seeded; /* `--seed`: it takes the place of the file's */
     int64_t seed;
     const char *id; /* from run_id_new */
+    int cause_fd;   /* 0, or a file in which the parent says why, before it sends a signal */
     Observer observers[3];
 } RunOptions;
 

@@ -37,6 +37,7 @@ static const Param run_flags[] = {
     {"origin", &param_text, .offset = offsetof(Options, origin)},
     {"user", &param_text, .offset = offsetof(Options, user)},
     {"files_fd", &param_integer, .offset = offsetof(Options, files_fd)},
+    {"cause_fd", &param_integer, .offset = offsetof(Options, cause_fd)},
     {0},
 };
 

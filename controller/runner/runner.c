@@ -261,13 +261,13 @@ void runner_on_timer(Runner *runner)
     runner_advance(runner);
 }
 
-void runner_on_signal(Runner *runner, int number)
+void runner_on_signal(Runner *runner, int number, const char *cause)
 {
     if (!runner_enter(runner))
         return;
     char reason[32];
     g_snprintf(reason, sizeof reason, "interrupted by SIG%s", sigabbrev_np(number));
-    runner_interrupt(runner, reason);
+    runner_interrupt(runner, *cause ? cause : reason);
     /* Ctrl-C reaches a held command too, which may have been heard of first. */
     if (runner->result->command_status == 128 + number)
         runner->result->command_status = -1;

@@ -30,7 +30,8 @@ bool runner_is_done(const Runner *runner);
 Result *runner_finish(Runner *runner);
 
 void runner_on_timer(Runner *runner);
-void runner_on_signal(Runner *runner, int number);
+/* `cause` is why the signal was sent, or empty if that is not known. */
+void runner_on_signal(Runner *runner, int number, const char *cause);
 
 /* `hello` is the agent's reply to it. */
 void runner_on_connected(Runner *runner, const Host *host, const json_t *hello);

@@ -107,7 +107,8 @@ void api_resume(Exchange *exchange)
 
 void api_halt(Exchange *exchange)
 {
-    launcher_abort_all(exchange->server->launcher);
+    g_autofree char *cause = g_strconcat("halted by ", exchange->bearer.name, NULL);
+    launcher_abort_all(exchange->server->launcher, cause);
     exchange->reply = launcher_list(exchange->server->launcher);
     exchange->reach = &exchange->server->options->reach;
     exchange_work_alone(exchange, latch_work, exchange_on_obeyed);
@@ -152,7 +153,8 @@ static void stop_work(void *data, GError **error)
 
 void api_stop_run(Exchange *exchange)
 {
-    launcher_abort(exchange->server->launcher, exchange->subject);
+    g_autofree char *cause = g_strconcat("stopped by ", exchange->bearer.name, NULL);
+    launcher_abort(exchange->server->launcher, exchange->subject, cause);
     exchange->reach = launcher_reach(exchange->server->launcher, exchange->subject);
     exchange_work_alone(exchange, stop_work, exchange_on_obeyed);
 }

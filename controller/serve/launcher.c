@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
@@ -12,6 +13,7 @@
 #include "controller/run.h"
 
 #define FILES_FD 3
+#define CAUSE_FD 4
 #define ENDED_KEPT 100
 
 struct Launcher {
@@ -29,6 +31,7 @@ typedef struct {
     Instant started;
     int pidfd;
     int output; /* a file in memory, which unlike a pipe needs no reader */
+    int cause;  /* another, for why it is signalled */
     bool signalled;
     Event *exited;
     RunEnded on_ended;
@@ -40,6 +43,7 @@ static void flight_free(Flight *flight)
     g_clear_pointer(&flight->exited, event_free);
     fd_clear(&flight->pidfd);
     fd_clear(&flight->output);
+    fd_clear(&flight->cause);
     json_decref(flight->dossier);
     g_free(flight);
 }
@@ -126,6 +130,7 @@ static GStrv order_command_line(const RunOrder *order, const char *id, const Rea
     words_add_flag(words, "origin", order->origin);
     words_add_flag(words, "user", order->user);
     words_add_flag(words, "files-fd", G_STRINGIFY(FILES_FD));
+    words_add_flag(words, "cause-fd", G_STRINGIFY(CAUSE_FD));
     words_add_flag(words, "policy", reach->policy);
     words_add_flag(words, "inventory", reach->inventory);
     words_add_flag(words, "fleet", reach->fleet);
@@ -136,14 +141,16 @@ static GStrv order_command_line(const RunOrder *order, const char *id, const Rea
 }
 
 /* The signal comes when the thread that forked ends, which is the loop's. */
-G_GNUC_NORETURN static void flight_main(char *const *argv, int files, int output, pid_t parent)
+G_GNUC_NORETURN static void flight_main(char *const *argv, int files, const Flight *flight,
+                                        pid_t parent)
 {
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (signal(SIGTERM, SIG_DFL) != SIG_ERR && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 &&
         getppid() == parent && setsid() >= 0 && nothing >= 0 && dup2(nothing, STDIN_FILENO) >= 0 &&
-        dup2(output, STDOUT_FILENO) >= 0 && dup2(nothing, STDERR_FILENO) >= 0 &&
+        dup2(flight->output, STDOUT_FILENO) >= 0 && dup2(nothing, STDERR_FILENO) >= 0 &&
         dup2(files, FILES_FD) >= 0 && fcntl(FILES_FD, F_SETFD, 0) == 0 &&
-        close_range(FILES_FD + 1, UINT_MAX, 0) == 0)
+        dup2(flight->cause, CAUSE_FD) >= 0 && fcntl(CAUSE_FD, F_SETFD, 0) == 0 &&
+        close_range(CAUSE_FD + 1, UINT_MAX, 0) == 0)
         execv("/proc/self/exe", argv);
     _exit(VERDICT_ERROR);
 }
@@ -153,14 +160,15 @@ static bool flight_fork(Flight *flight, const RunOrder *order, const char *id)
 {
     auto_fd files = memfd_create("experiment", MFD_CLOEXEC);
     flight->output = memfd_create("result", MFD_CLOEXEC);
+    flight->cause = memfd_create("cause", MFD_CLOEXEC);
     g_autofree char *text = json_dumps(experiment_files(order->item->experiment), JSON_COMPACT);
-    if (files < 0 || flight->output < 0 || !text ||
+    if (files < 0 || flight->output < 0 || flight->cause < 0 || !text ||
         pwrite(files, text, strlen(text), 0) != (ssize_t)strlen(text))
         return false;
     g_auto(GStrv) argv = order_command_line(order, id, flight->reach);
     pid_t parent = getpid(), pid = program_fork();
     if (pid == 0)
-        flight_main(argv, files, flight->output, parent);
+        flight_main(argv, files, flight, parent);
     if (pid < 0)
         return false;
     flight->pidfd = pidfd_open(pid, 0);
@@ -199,6 +207,7 @@ char *launcher_start(Launcher *launcher, const RunOrder *order, GError **error)
                        clock_now(),
                        .pidfd = -1,
                        .output = -1,
+                       .cause = -1,
                        .on_ended = order->on_ended,
                        .context = order->context};
     if (!flight_fork(flight, order, id)) {
@@ -236,23 +245,25 @@ json_t *launcher_dossier(const Launcher *launcher, const char *id)
 }
 
 /* A second signal would cut its winding down short. */
-static void flight_abort(Flight *flight)
+static void flight_abort(Flight *flight, const char *cause)
 {
-    if (!flight->signalled)
-        flight->signalled = pidfd_send_signal(flight->pidfd, SIGTERM, NULL, 0) == 0;
+    if (flight->signalled)
+        return;
+    dprintf(flight->cause, "%s", cause);
+    flight->signalled = pidfd_send_signal(flight->pidfd, SIGTERM, NULL, 0) == 0;
 }
 
-void launcher_abort(Launcher *launcher, const char *id)
+void launcher_abort(Launcher *launcher, const char *id, const char *cause)
 {
     Flight *flight = launcher_find(launcher, "id", id);
     if (flight)
-        flight_abort(flight);
+        flight_abort(flight, cause);
 }
 
-void launcher_abort_all(Launcher *launcher)
+void launcher_abort_all(Launcher *launcher, const char *cause)
 {
     PTR_ARRAY_FOREACH (Flight, flight, launcher->flying)
-        flight_abort(flight);
+        flight_abort(flight, cause);
 }
 
 json_t *launcher_list(const Launcher *launcher)
@@ -272,7 +283,7 @@ void launcher_free(Launcher *launcher)
 {
     if (!launcher)
         return;
-    launcher_abort_all(launcher);
+    launcher_abort_all(launcher, "its server exited");
     g_ptr_array_unref(launcher->flying);
     g_ptr_array_unref(launcher->ended);
     g_free(launcher);

@@ -33,9 +33,10 @@ const Reach *launcher_reach(const Launcher *launcher, const char *id);
  * while the history has none. */
 json_t *launcher_dossier(const Launcher *launcher, const char *id);
 
-/* Abort one run, if it is this launcher's, or all of them. None is signalled twice. */
-void launcher_abort(Launcher *launcher, const char *id);
-void launcher_abort_all(Launcher *launcher);
+/* Abort one run, if it is this launcher's, or all of them. None is signalled twice. `cause` becomes
+ * the reason of the verdict. */
+void launcher_abort(Launcher *launcher, const char *id, const char *cause);
+void launcher_abort_all(Launcher *launcher, const char *cause);
 
 /* An array of the ids of the runs under way. */
 json_t *launcher_list(const Launcher *launcher);

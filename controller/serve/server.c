@@ -48,7 +48,7 @@ static void server_on_signal(evutil_socket_t number G_GNUC_UNUSED, short events 
                              void *data)
 {
     Server *server = data;
-    launcher_abort_all(server->launcher);
+    launcher_abort_all(server->launcher, "its server was stopped");
     if (!server->stopping)
         scheduler_stop(server->scheduler);
     server->stopping = true;

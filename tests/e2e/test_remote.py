@@ -9,6 +9,8 @@ import subprocess
 from tests.e2e.receiver import Receiver
 from tests.e2e.scenes import DELAY, Scene, assert_gain
 from tests.harness.certificates import Authority
+from tests.harness.cluster import Cluster
+from tests.harness.hosts import Hosts
 from tests.harness.serving import Server, unused_port
 from tests.harness.timing import eventually, pace, span
 
@@ -44,6 +46,7 @@ def test_a_run_is_started_followed_and_stopped(box):
         assert_gain(scene.client.connect(scene.address), DELAY)
         run.process.send_signal(signal.SIGINT)
         assert run.verdict("aborted") == server.get(f"/runs/{name}")["result"]
+        assert run.verdict("aborted")["reason"] == "stopped by operator"
         assert_gain(scene.client.connect(scene.address), 0)
         assert run.stderr.count("all quiet") == 1 and name in (box.folder / "long.xml").read_text()
 
@@ -77,6 +80,41 @@ def test_a_run_is_started_followed_and_stopped(box):
         early.verdict("aborted")
         assert "halted" not in box.squall("status").exits(0).stdout
     assert not (box.folder / "afar").exists()
+
+
+def test_a_server_of_a_standing_fleet(box):
+    hosts = Hosts(box, 2)
+    for host in hosts:
+        host.worker()
+    cluster = Cluster.of(hosts)
+    fault = {"fault": "net.delay", "delay": "1ms", "target": {"cgroup": "shop"}, "for": "5m"}
+    day = {"hosts": "all", "schedule": "0 0 29 2 *", "steps": [{"approve": "Ready?"}, fault]}
+    del os.environ["SQUALL_FLEET"]
+    policy = box.write("policy.yaml", {"max_share": "100%", "require_abort": False})
+    with Server(box, {"day": day}, "--fleet", cluster.folder, "--policy", policy) as server:
+        afar = client(box, server.url, server.operator)
+
+        def active():
+            runs = json.loads(afar("status", "--json").exits(0).stdout)["runs"]
+            return [fault for run in runs for fault in run["faults"]]
+
+        assert afar("fleet", "list").exits(0).stdout.count(" up ") >= 2
+        assert "day" in afar("schedule").exits(0).stdout
+        run = afar("run", "day", "--json")
+        eventually("the question", lambda: "Ready?" in run.stderr or not run.running)
+        assert run.running, run.output
+        name = server.get("/runs")["runs"][0]["id"]
+        afar("approve", name).exits(0)
+        eventually("the faults", lambda: len(active()) == 2)
+        afar("halt").exits(0)
+        assert run.verdict("aborted")["reason"] == "halted by operator"
+        assert not active()
+        afar("run", "day", "--json").verdict("refused")
+        afar("resume").exits(0)
+        name = server.start("day")
+        server.await_question(name, "Ready?")
+    stored = json.loads(box.squall("history", name, "--json").exits(0).stdout)
+    assert stored["reason"] == "its server was stopped"
 
 
 def test_a_halt_leaves_no_doubt_whom_it_reached(box):

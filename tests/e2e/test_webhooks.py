@@ -73,6 +73,8 @@ def test_a_refused_run_sends_only_its_verdict_with_bounded_retries(box):
     assert len(warnings) == 4 and "hush" not in run.output
     for warning, cause in zip(warnings, ["500", "404", "redirects", "UNSET_HOOK"]):
         assert cause in warning
+    stored = json.loads(box.squall("history", "last", "--json").exits(0).stdout)
+    assert set(warnings) <= set(stored["result"]["warnings"])
 
 
 def test_a_mistake_in_a_webhook_does_not_show_its_url(desk):

@@ -185,7 +185,7 @@ static void cue_happen(Simulation *simulation, const Happening *happening)
     const Cue *cue = &simulation->scenario->cues[happening->number];
     SimulatedAgent *agent = &simulation->agents[simulation->scenario->hosts > 1];
     if (cue->kind == CUE_SIGNAL)
-        runner_on_signal(simulation->runner, SIGINT);
+        runner_on_signal(simulation->runner, SIGINT, "");
     else if (cue->kind == CUE_APPROVE || cue->kind == CUE_DECLINE)
         runner_on_answer(simulation->runner, cue->kind == CUE_APPROVE, "operator");
     else if (cue->kind == CUE_HALT)
