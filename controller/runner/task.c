@@ -218,7 +218,7 @@ static void task_conclude(Task *task)
 /* Even `on_fail: continue` goes on only to the step after the waves. */
 static bool task_may_widen(Task *task)
 {
-    const Task *last = task_find(task->runner, task->number - 1);
+    const Task *last = task->runner->tasks->pdata[task->number - 2]; /* numbers start at 1 */
     StepStatus status = task_result(last)->status;
     bool held = status == STEP_DONE && !last->doubted && fault_task_has_struck(last);
     if (!held && status != STEP_PENDING)
