@@ -38,7 +38,7 @@ squall_part(common PkgConfig::BASE m)
 squall_part(probes common PkgConfig::CURL resolv)
 squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT)
 squall_part(agent injector probes)
-squall_part(controller probes injector PkgConfig::CONTROL)
+squall_part(controller probes injector PkgConfig::CONTROL csv)
 squall_part(cli controller agent)
 
 add_executable(squall cli/main.c)
