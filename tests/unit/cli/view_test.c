@@ -47,8 +47,14 @@ static Page *live_page(Style style, const char *name)
     g_autoptr(Result) result = result_make(name);
     g_autoptr(GArray) probes = g_array_new(false, true, sizeof(ProbeFigures));
     g_array_set_size(probes, 1);
-    Snapshot snapshot = {"r1",       name,        PHASE_STEPS, 9 * SECOND,
-                         5 * SECOND, 20 * SECOND, probes,      result->steps};
+    Snapshot snapshot = {"r1",
+                         name,
+                         .phase = PHASE_STEPS,
+                         .elapsed = 9 * SECOND,
+                         .phase_elapsed = 5 * SECOND,
+                         .phase_length = 20 * SECOND,
+                         .probes = probes,
+                         .steps = result->steps};
     g_autoptr(Live) live = live_new();
     Page *page = NULL;
     for (int i = 0; i < 6; i++) {
