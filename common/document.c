@@ -282,14 +282,18 @@ static Node *read_stream(Reader *reader, GError **error)
     return NULL;
 }
 
-static bool source_check(Source *source, GError **error)
+static bool check_encoding(Source *source, GError **error)
 {
     const char *bad;
-    if (!g_utf8_validate_len(source->text, source->length, &bad)) {
-        Node place = place_of_byte(source, bad - source->text);
-        return node_fail(error, &place, "%s; save the file as UTF-8 text",
-                         *bad ? "a byte that is not UTF-8" : "a NUL byte");
-    }
+    if (g_utf8_validate_len(source->text, source->length, &bad))
+        return true;
+    Node place = place_of_byte(source, bad - source->text);
+    return node_fail(error, &place, "%s; save the file as UTF-8 text",
+                     *bad ? "a byte that is not UTF-8" : "a NUL byte");
+}
+
+static bool check_directives(Source *source, GError **error)
+{
     unsigned directives = 0;
     for (const char *at = source->text; (at = strstr(at, "%TAG")); at++)
         if (++directives > MAX_TAG_DIRECTIVES) {
@@ -327,11 +331,18 @@ static Source *source_decode(const char *name, const char *text, size_t length, 
     return NULL;
 }
 
+Source *document_decode(const char *name, const char *text, size_t length, size_t scale,
+                        GError **error)
+{
+    g_autoptr(Source) source = source_decode(name, text, length, scale, error);
+    return source && check_encoding(source, error) ? g_steal_pointer(&source) : NULL;
+}
+
 static Node *parse_scaled(const char *name, const char *text, size_t length, size_t scale,
                           GError **error)
 {
-    g_autoptr(Source) source = source_decode(name, text, length, scale, error);
-    if (!source || !source_check(source, error))
+    g_autoptr(Source) source = document_decode(name, text, length, scale, error);
+    if (!source || !check_directives(source, error))
         return NULL;
     g_auto(Reader) reader = {
         .source = source,
@@ -346,16 +357,23 @@ static Node *parse_scaled(const char *name, const char *text, size_t length, siz
     return read_stream(&reader, error);
 }
 
-static Node *load_scaled(const char *path, size_t scale, GError **error)
+char *document_read(const char *path, size_t scale, size_t *length, GError **error)
 {
     size_t capacity = scale * (size_t)DOCUMENT_MAX_BYTES + 1;
     g_autofree char *text = g_malloc(capacity);
     g_autoptr(FILE) file = fopen(path, "re");
-    size_t length = file ? fread(text, 1, capacity, file) : 0;
+    *length = file ? fread(text, 1, capacity, file) : 0;
     if (file && !ferror(file))
-        return parse_scaled(path, text, length, scale, error);
+        return g_steal_pointer(&text);
     node_set_error(error, NULL, "cannot read %s: %s", path, g_strerror(errno));
     return NULL;
+}
+
+static Node *load_scaled(const char *path, size_t scale, GError **error)
+{
+    size_t length;
+    g_autofree char *text = document_read(path, scale, &length, error);
+    return text ? parse_scaled(path, text, length, scale, error) : NULL;
 }
 
 Node *document_parse(const char *name, const char *text, size_t length, GError **error)

@@ -21,6 +21,13 @@ Node *document_parse(const char *name, const char *text, size_t length, GError *
 Node *document_load_large(const char *path, GError **error);
 Node *document_parse_large(const char *name, const char *text, size_t length, GError **error);
 
+/* The first two stages, for text that may not be YAML, of at most `scale` times the usual size.
+ * The bytes read end with no NUL, and stop one past the limit, for document_decode to refuse.
+ * That takes UTF-8, or UTF-16 with a byte order mark, and gives valid UTF-8 with no mark. */
+char *document_read(const char *path, size_t scale, size_t *length, GError **error);
+Source *document_decode(const char *name, const char *text, size_t length, size_t scale,
+                        GError **error);
+
 /* Replaces `${name}` in each scalar value under `node` by that scalar of the map `vars`, which may
  * be NULL. What is put in is not expanded again. `$${` stands for `${`. If `vars` is itself
  * under `node`, it is left alone. */
