@@ -36,11 +36,23 @@ static size_t piece_length(const char *text)
     return length + (text[length] != '\0');
 }
 
+/* Makes each CRLF an LF, also where a second conversion has doubled the CR. */
+static char *returns_drop(char *text)
+{
+    char *to = strchrnul(text, '\r');
+    for (const char *from = to; *from; from++) {
+        while (*from == '\n' && to > text && to[-1] == '\r')
+            to--;
+        *to++ = *from;
+    }
+    *to = '\0';
+    return text;
+}
+
 static void cell_add(GString *csv, const char *cell)
 {
-    g_autofree char *repaired =
-        g_utf8_validate(cell, -1, NULL) ? NULL : g_utf8_make_valid(cell, -1);
-    const char *at = repaired ? repaired : cell;
+    g_autofree char *text = g_utf8_make_valid(cell, -1);
+    const char *at = returns_drop(text);
     const char *quote = strpbrk(at, ",\"" CELL_BREAKS) || starts_formula(at) ? "\"" : "";
     g_string_append(csv, quote);
     while (*at) {
@@ -107,18 +119,18 @@ char *csv_prepare(const char *text, char *separator)
 {
     /* Where lines end with LF, a CR on its own is a cell's content. */
     bool only_returns = !strchr(text, '\n');
-    char *copy = g_strdup(text), *to = strchrnul(copy, '\r');
-    for (const char *from = to; *from; from++)
-        if (*from != '\r' || from[1] != '\n')
-            *to++ = *from;
-    *to = '\0';
+    char *copy = returns_drop(g_strdup(text));
     if (only_returns)
         g_strdelimit(copy, "\r", '\n');
 
+    bool quoted = *copy == '"';
+    const char *hint = copy + quoted;
     *separator = '\0';
-    if (g_ascii_strncasecmp(copy, "sep=", 4) == 0 && copy[4] && copy[5] == '\n') {
-        *separator = copy[4];
-        memmove(copy, copy + 6, to - copy - 5);
+    if (g_ascii_strncasecmp(hint, "sep=", 4) == 0 && hint[4] && strchr(",;\t|", hint[4]) &&
+        g_str_has_prefix(hint + 5, quoted ? "\"\n" : "\n")) {
+        *separator = hint[4];
+        const char *end = strchrnul(hint, '\n');
+        memmove(copy, end + 1, strlen(end));
     }
     return copy;
 }

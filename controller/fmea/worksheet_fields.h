@@ -21,6 +21,12 @@ typedef enum {
 /* The field that a heading stands for, however it is spelt. */
 ModeField mode_field_of_heading(const char *heading);
 
+/* The same, but quick for a field's own name. */
+ModeField mode_field_of_key(const char *key);
+
+/* Trims a YAML scalar in place. NULL for the ways in which YAML says "nothing". */
+const char *worksheet_scalar_text(char *scalar);
+
 /* Adds a mode, given the text of each field, which may be empty or NULL. On failure `culprit` is
  * the field at fault, and the message has no position. */
 bool worksheet_add_row(Worksheet *worksheet, unsigned row, const char *const *texts,
@@ -29,3 +35,6 @@ bool worksheet_add_row(Worksheet *worksheet, unsigned row, const char *const *te
 /* Each fills an empty worksheet from decoded text. */
 bool worksheet_read_csv(Worksheet *worksheet, const Source *source, GError **error);
 bool worksheet_read_yaml(Worksheet *worksheet, const Source *source, GError **error);
+
+/* The quick way through YAML. If it gives up, what it has added is to be thrown away. */
+bool worksheet_skim_yaml(Worksheet *worksheet, const Source *source);

@@ -3,7 +3,7 @@
 #include "controller/fmea/csv_text.h"
 #include "controller/fmea/worksheet_fields.h"
 
-static ModeField field_of_key(const char *key)
+ModeField mode_field_of_key(const char *key)
 {
     for (ModeField field = 0; field < MODE_FIELDS; field++)
         if (g_str_equal(key, failure_mode_params[field].name))
@@ -20,10 +20,9 @@ static bool fail_unknown_key(const Node *key, GError **error)
     return node_fail(error, key, "unknown key '%s'%s", key->text, hint);
 }
 
-/* NULL for the ways in which YAML says "nothing". */
-static const char *scalar_text(Node *scalar)
+const char *worksheet_scalar_text(char *scalar)
 {
-    const char *text = csv_trim(scalar->text);
+    const char *text = csv_trim(scalar);
     return !*text || g_str_equal(text, "null") || g_str_equal(text, "~") ? NULL : text;
 }
 
@@ -34,7 +33,7 @@ static bool mode_read(Worksheet *worksheet, const Node *item, GError **error)
     const Node *nodes[MODE_FIELDS] = {0};
     const char *texts[MODE_FIELDS] = {0};
     PTR_ARRAY_FOREACH (Node, value, item->children) {
-        ModeField field = field_of_key(value->key->text);
+        ModeField field = mode_field_of_key(value->key->text);
         if (field == MODE_FIELDS)
             return fail_unknown_key(value->key, error);
         if (nodes[field])
@@ -44,7 +43,7 @@ static bool mode_read(Worksheet *worksheet, const Node *item, GError **error)
         if (!node_scalar(value, error))
             return false;
         nodes[field] = value;
-        texts[field] = scalar_text(value);
+        texts[field] = worksheet_scalar_text(value->text);
     }
     ModeField culprit;
     return worksheet_add_row(worksheet, item->line, texts, &culprit, error) ||
@@ -73,8 +72,7 @@ static bool title_parse(const Param *param G_GNUC_UNUSED, const Node *node, void
 {
     if (!node_scalar(node, error))
         return false;
-    g_autoptr(Node) copy = node_copy(node);
-    ((Worksheet *)worksheet)->title = g_strdup(scalar_text(copy));
+    ((Worksheet *)worksheet)->title = g_strdup(worksheet_scalar_text(node->text));
     return true;
 }
 
@@ -87,6 +85,10 @@ bool worksheet_read_yaml(Worksheet *worksheet, const Source *source, GError **er
         {"modes", &modes_type, .help = "the list of failure modes", .flags = PARAM_REQUIRED},
         {0},
     };
+    if (worksheet_skim_yaml(worksheet, source))
+        return true;
+    g_clear_pointer(&worksheet->title, g_free);
+    g_array_set_size(worksheet->modes, 0);
     g_autoptr(Node) root = document_parse_large(source->name, source->text, source->length, error);
     if (!root)
         return false;
