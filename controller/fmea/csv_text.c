@@ -129,8 +129,8 @@ char *csv_prepare(const char *text, char *separator)
     if (g_ascii_strncasecmp(hint, "sep=", 4) == 0 && hint[4] && strchr(",;\t|", hint[4]) &&
         g_str_has_prefix(hint + 5, quoted ? "\"\n" : "\n")) {
         *separator = hint[4];
-        const char *end = strchrnul(hint, '\n');
-        memmove(copy, end + 1, strlen(end));
+        const char *rest = strchrnul(hint, '\n') + 1;
+        memmove(copy, rest, strlen(rest) + 1);
     }
     return copy;
 }

@@ -98,8 +98,8 @@ bool worksheet_skim_yaml(Worksheet *worksheet, const Source *source)
         return false;
     yaml_parser_set_input_string(&skimmer.parser, (const unsigned char *)source->text,
                                  source->length);
-    if (skimmer_next(&skimmer) != YAML_STREAM_START_EVENT ||
-        skimmer_next(&skimmer) != YAML_DOCUMENT_START_EVENT)
+    skimmer_next(&skimmer); /* the start of the stream */
+    if (skimmer_next(&skimmer) != YAML_DOCUMENT_START_EVENT)
         return false;
     yaml_event_type_t root = skimmer_next(&skimmer);
     bool good = root == YAML_MAPPING_START_EVENT
