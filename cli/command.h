@@ -13,6 +13,21 @@ typedef struct {
     bool trends, file;
 } PastOptions;
 
+/* The flags of `squall discover`. */
+typedef struct {
+    Duration length;
+    char *out, *probe;
+    bool outside;
+} DiscoverOptions;
+
+/* The flags of `squall fmea`. */
+typedef struct {
+    bool run;
+    int64_t max_rpn;
+    Duration stale_after;
+    char *csv;
+} FmeaOptions;
+
 /* The values of all commands' own flags. */
 typedef struct {
     bool json, dry_run, yes, detach, local, on_demand, stdio;
@@ -26,6 +41,8 @@ typedef struct {
     bool decline;
     char *experiments, *resume;
     PastOptions past;
+    FmeaOptions fmea;
+    DiscoverOptions discover;
     Peer listen;
     char *certificate, *key;
     bool any_set;
@@ -129,7 +146,7 @@ struct Command {
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
     command_load, command_keeper, command_scout, command_fleet, command_approve, command_report,
-    command_note, command_serve, command_schedule, command_history;
+    command_note, command_serve, command_schedule, command_history, command_fmea, command_discover;
 
 /* Ends with NULL. */
 extern const Command *const commands[];

@@ -11,6 +11,8 @@ typedef struct {
     const char *group;   /* the key of the nested map that takes it, or NULL */
 } Flag;
 
+#define TARGET_SECTION "Its target (all that are given must match)"
+
 /* An array of Flag. */
 GArray *flags_new(void);
 

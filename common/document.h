@@ -32,3 +32,12 @@ Source *document_decode(const char *name, const char *text, size_t length, size_
  * be NULL. What is put in is not expanded again. `$${` stands for `${`. If `vars` is itself
  * under `node`, it is left alone. */
 bool document_expand(Node *node, const Node *vars, GError **error);
+
+/* Changes text so that it expands to what it was. */
+static inline void variables_escape(GString *text)
+{
+    g_string_replace(text, "${", "$${", 0);
+}
+
+/* Objects, arrays and strings as YAML, which document_parse reads back the same. */
+char *document_format(json_t *value);

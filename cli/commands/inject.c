@@ -2,11 +2,11 @@
 #include "cli/help.h"
 #include "cli/output.h"
 #include "cli/reports.h"
+#include "common/document.h"
 #include "common/text.h"
 #include "injector/kinds.h"
 
 #define FAULT_SECTION "The fault"
-#define TARGET_SECTION "Its target (all that are given must match)"
 
 /* The flags depend on the kind, so it is found before they are read. NULL if none is named. */
 static const char *words_find_kind(char *const *words)
@@ -70,7 +70,7 @@ static void node_escape_variables(Node *node)
     if (node->kind != NODE_SCALAR)
         return;
     GString *text = g_string_new(node->text);
-    g_string_replace(text, "${", "$${", 0);
+    variables_escape(text);
     g_free(node->text);
     node->text = g_string_free(text, false);
 }
