@@ -6,17 +6,12 @@
 #include "controller/verdict.h"
 
 const Command *const commands[] = {
-    &command_run,      &command_inject,
-    &command_check,    &command_status,
-    &command_stop,     &command_approve,
-    &command_note,     &command_halt,
-    &command_resume,   &command_recover,
-    &command_report,   &command_history,
-    &command_schedule, &command_serve,
-    &command_doctor,   &command_fleet,
-    &command_agent,    &command_warden,
-    &command_keeper,   &command_scout,
-    &command_load,     NULL,
+    &command_run,    &command_inject,  &command_check,    &command_discover,
+    &command_status, &command_stop,    &command_approve,  &command_note,
+    &command_halt,   &command_resume,  &command_recover,  &command_fmea,
+    &command_report, &command_history, &command_schedule, &command_serve,
+    &command_doctor, &command_fleet,   &command_agent,    &command_warden,
+    &command_keeper, &command_scout,   &command_load,     NULL,
 };
 
 Reach options_reach(const Options *options)

@@ -31,6 +31,31 @@ Experiment *experiment_read(const char *path, const Options *options, GError **e
     return experiment_load_file(&(LoadOptions){sets, .path = path, .files = files}, error);
 }
 
+bool experiment_check_hosts(const Experiment *experiment, const Options *options, Roster **roster,
+                            GError **error)
+{
+    const Reach reach = options_reach(options);
+    if (!experiment_fits_reach(experiment, &reach, error))
+        return false;
+    if (!experiment_has_hosts(experiment) || !reach_is_wide(&reach))
+        return true;
+    if (!*roster)
+        *roster = reach_load_roster(&reach, error);
+    return *roster && experiment_vet_hosts(experiment, *roster, error);
+}
+
+sigset_t endings_list(void)
+{
+    sigset_t endings;
+    struct sigaction hangup;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&endings, SIGHUP);
+    return endings;
+}
+
 Result *experiment_observe(const Experiment *experiment, const Options *options, Observer observer)
 {
     g_autoptr(GError) error = NULL;

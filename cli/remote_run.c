@@ -25,18 +25,6 @@ typedef struct {
     bool stopped;
 } Follower;
 
-static sigset_t endings_list(void)
-{
-    sigset_t endings;
-    struct sigaction hangup;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&endings, SIGHUP);
-    return endings;
-}
-
 static bool ending_is_pending(G_GNUC_UNUSED void *context)
 {
     sigset_t pending;

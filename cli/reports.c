@@ -20,8 +20,7 @@ static int standard_stream_find(const struct stat *file)
     return -1;
 }
 
-/* Whether it is to be written to, and not replaced. */
-static bool path_is_stream(const char *path)
+bool path_is_stream(const char *path)
 {
     struct stat file;
     return stat(path, &file) == 0 &&
@@ -76,8 +75,7 @@ bool reports_check(const Options *options, GError **error)
     return true;
 }
 
-/* Takes the text. */
-static bool report_save(const char *path, GString *taken, GError **error)
+bool report_save(const char *path, GString *taken, GError **error)
 {
     g_autoptr(GString) text = taken;
     if (!path_check(path, ERROR_FAILED, error))

@@ -7,6 +7,12 @@
  * run. Changes nothing. */
 bool reports_check(const Options *options, GError **error);
 
+/* Whether it is to be written to, and not replaced. */
+bool path_is_stream(const char *path);
+
+/* Writes one file, whole or not at all, and frees the text. */
+bool report_save(const char *path, GString *taken, GError **error);
+
 /* Writes as many as it can. Looks up the previous run only if a report needs it. */
 bool reports_write(const Options *options, const json_t *dossier, GError **error);
 

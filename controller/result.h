@@ -75,6 +75,7 @@ typedef struct {
     char *reason;      /* one or more sentences; never NULL */
     unsigned findings; /* of that verdict */
     bool dry_run;      /* if so, VERDICT_PASSED only means that it was planned: show "planned" */
+    bool interrupted;  /* a signal or `squall stop` came, whatever the verdict; not in its JSON */
     int64_t seed;
     bool spreads; /* the experiment names hosts, so their names are worth showing */
     Duration elapsed;

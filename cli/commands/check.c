@@ -9,24 +9,13 @@ typedef struct {
     GError *first;  /* failure */
 } Checker;
 
-static bool hosts_check(Checker *checker, const Experiment *experiment, GError **error)
-{
-    const Reach reach = options_reach(checker->options);
-    if (!experiment_fits_reach(experiment, &reach, error))
-        return false;
-    if (!experiment_has_hosts(experiment) || !reach_is_wide(&reach))
-        return true;
-    if (!checker->roster)
-        checker->roster = reach_load_roster(&reach, error);
-    return checker->roster && experiment_vet_hosts(experiment, checker->roster, error);
-}
-
 /* Returns {file, valid, name, warnings}, or {file, valid, error}. */
 static json_t *file_check(const char *path, Checker *checker)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Experiment) experiment = experiment_read(path, checker->options, &error);
-    if (experiment && !hosts_check(checker, experiment, &error))
+    if (experiment &&
+        !experiment_check_hosts(experiment, checker->options, &checker->roster, &error))
         g_clear_pointer(&experiment, experiment_free);
     json_t *file = json_pack("{s:o, s:b}", "file", json_text(path), "valid", experiment != NULL);
     if (!experiment) {

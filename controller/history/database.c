@@ -107,17 +107,20 @@ json_t *database_column(sqlite3_stmt *statement, int column)
     return json_text(text);
 }
 
+json_t *database_current_row(sqlite3_stmt *statement)
+{
+    json_t *row = json_object();
+    for (int i = 0; i < sqlite3_column_count(statement); i++)
+        json_object_set_new(row, sqlite3_column_name(statement, i), database_column(statement, i));
+    return row;
+}
+
 json_t *database_rows(History *history, const char *sql, const json_t *values)
 {
     g_autoptr(sqlite3_stmt) statement = database_prepare(history, sql, values);
     json_t *rows = json_array();
-    while (database_step(history, statement)) {
-        json_t *row = json_object();
-        for (int i = 0; i < sqlite3_column_count(statement); i++)
-            json_object_set_new(row, sqlite3_column_name(statement, i),
-                                database_column(statement, i));
-        json_array_append_new(rows, row);
-    }
+    while (database_step(history, statement))
+        json_array_append_new(rows, database_current_row(statement));
     return rows;
 }
 
@@ -171,8 +174,8 @@ static void database_attach(History *history, const char *name, int flags)
     sqlite3_file_control(history->connection, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
 }
 
-/* Whether it has no tables yet. Any but those of this version are a failure. */
-static bool database_is_blank(History *history)
+/* 0 if it has no tables yet. Those of another program, or of a later version, are a failure. */
+static int64_t database_version(History *history)
 {
     g_autoptr(json_t) marks =
         database_row(history,
@@ -181,13 +184,20 @@ static bool database_is_blank(History *history)
                      NULL);
     int64_t version = message_integer(marks, "user_version");
     if (version == 0 && message_integer(marks, "tables") == 0)
-        return !history->failure;
-    if (message_integer(marks, "application_id") != SCHEMA_APPLICATION)
+        return 0;
+    if (message_integer(marks, "application_id") != SCHEMA_APPLICATION || version < 1)
         database_refuse(history, "it is another program's database", REMEDY_ASIDE);
     else if (version > SCHEMA_VERSION)
         database_refuse(history, "a later version of Squall wrote it",
                         "upgrade Squall, or " REMEDY_ASIDE);
-    return false;
+    return version;
+}
+
+static void database_upgrade(History *history)
+{
+    for (int64_t version = database_version(history); !history->failure && version < SCHEMA_VERSION;
+         version++)
+        database_execute(history, schema_steps[version]);
 }
 
 /* SQLite does not wait for the lock that this needs, if others are opening the new file too. */
@@ -206,16 +216,15 @@ static void database_connect_writer(History *history)
 {
     database_create_file(history);
     database_attach(history, history->path, SQLITE_OPEN_READWRITE);
-    bool blank = database_is_blank(history);
+    bool current = database_version(history) == SCHEMA_VERSION;
     database_execute(history, "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
                               "PRAGMA journal_size_limit = 4194304");
     if (!history->failure)
         database_start_log(history);
-    if (!blank)
+    if (current)
         return;
     database_execute(history, "BEGIN IMMEDIATE");
-    if (database_is_blank(history))
-        database_execute(history, schema_text);
+    database_upgrade(history);
     database_execute(history, "COMMIT");
 }
 
@@ -224,11 +233,11 @@ static void database_connect_reader(History *history)
     history->absent = access(history->path, F_OK) < 0 && errno == ENOENT;
     if (!history->absent) {
         database_attach(history, history->path, SQLITE_OPEN_READONLY);
-        history->absent = database_is_blank(history);
+        history->absent = database_version(history) == 0 && !history->failure;
     }
     if (history->absent) {
         database_attach(history, ":memory:", SQLITE_OPEN_READWRITE);
-        database_execute(history, schema_text);
+        database_upgrade(history);
     }
 }
 

@@ -6,11 +6,14 @@
 
 #include "controller/history/history.h"
 
-#define SCHEMA_VERSION 1
+#define SCHEMA_VERSION 2
 #define SCHEMA_APPLICATION 0x5351554c
 
 /* A run's verdict in SQL, also if its death has not been written down yet. */
 #define SQL_VERDICT "iif(verdict = 'running' AND is_dead(number), 'interrupted', verdict)"
+
+/* The columns of `points`, in the order of Figure. */
+#define SQL_FIGURES "rate, success, p50, p95, max, value, inflight"
 
 struct History {
     char *path, *lock_path;
@@ -24,7 +27,8 @@ struct History {
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
-extern const char schema_text[];
+/* Each brings the version of its index up to the next. Version 0 has no tables. */
+extern const char *const schema_steps[SCHEMA_VERSION];
 
 char *database_path(void);
 History *history_open_at(const char *path, bool writable, GError **error);
@@ -47,6 +51,9 @@ bool database_step(History *history, sqlite3_stmt *statement);
 /* A column of the current row. One that is declared `JSON TEXT` is parsed. */
 json_t *database_column(sqlite3_stmt *statement, int column);
 
+/* That row as an object. */
+json_t *database_current_row(sqlite3_stmt *statement);
+
 /* An array with an object for each row; the first of those, or NULL; and neither. */
 json_t *database_rows(History *history, const char *sql, const json_t *values);
 json_t *database_row(History *history, const char *sql, const json_t *values);
@@ -60,6 +67,21 @@ void liveness_claim(History *history, const char *id);
 /* Fills `dead`. It must come before the transaction: a run that ends well in between has stored its
  * verdict by then, and so is never taken for interrupted. */
 void liveness_survey(History *history);
+
+/* dossier.c */
+
+#define SQL_POINTS "SELECT " SQL_FIGURES ", probe, at FROM points"
+
+/* The rows of such a statement: Point. */
+GArray *points_collect(History *history, sqlite3_stmt *rows);
+
+/* Whether the `result` of a run could be read. If not, that is a failure. */
+bool run_check_whole(History *history, const json_t *run);
+
+/* sources.c */
+
+/* Notes the file of a run that has just been inserted, if it has one. */
+void source_store(History *history, const json_t *record);
 
 /* listing.c */
 

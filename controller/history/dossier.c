@@ -7,13 +7,8 @@
 
 #define JUDGED "verdict IN ('passed', 'failed', 'aborted', 'inconclusive')"
 
-static GArray *points_read(History *history, const json_t *values)
+GArray *points_collect(History *history, sqlite3_stmt *rows)
 {
-    g_autoptr(sqlite3_stmt) rows =
-        database_prepare(history,
-                         "SELECT " SQL_FIGURES ", probe, at FROM points"
-                         " WHERE run = :number AND at > :after ORDER BY at",
-                         values);
     GArray *points = g_array_new(false, false, sizeof(Point));
     while (database_step(history, rows)) {
         Point point = {(unsigned)sqlite3_column_int(rows, FIGURE_COUNT),
@@ -24,6 +19,13 @@ static GArray *points_read(History *history, const json_t *values)
         g_array_append_val(points, point);
     }
     return points;
+}
+
+static GArray *points_read(History *history, const json_t *values)
+{
+    g_autoptr(sqlite3_stmt) rows = database_prepare(
+        history, SQL_POINTS " WHERE run = :number AND at > :after ORDER BY at", values);
+    return points_collect(history, rows);
 }
 
 static json_t *timeline_read(History *history, const json_t *values)
@@ -48,6 +50,15 @@ void dossier_complete(json_t *dossier, json_t *timeline, const GArray *points)
     json_object_del(dossier, "probes");
 }
 
+bool run_check_whole(History *history, const json_t *run)
+{
+    if (!history->failure && !json_is_object(json_object_get(run, "result")))
+        g_set_error(&history->failure, SQUALL_ERROR, ERROR_FAILED,
+                    "what the history %s has of run %s is damaged; restore the file from a copy",
+                    history->path, message_text(run, "id"));
+    return !history->failure;
+}
+
 /* `run` has its `number`. */
 static json_t *dossier_read(History *history, json_t *run, double after, bool with_series)
 {
@@ -59,10 +70,7 @@ static json_t *dossier_read(History *history, json_t *run, double after, bool wi
                      " result FROM setups JOIN results USING (run) WHERE run = :number",
                      run);
     json_object_update(dossier, rest);
-    if (!history->failure && !json_is_object(json_object_get(dossier, "result")))
-        g_set_error(&history->failure, SQUALL_ERROR, ERROR_FAILED,
-                    "what the history %s has of run %s is damaged; restore the file from a copy",
-                    history->path, message_text(dossier, "id"));
+    run_check_whole(history, dossier);
     g_autoptr(GArray) points = with_series ? points_read(history, run) : NULL;
     dossier_complete(dossier, timeline_read(history, run), points);
     return dossier;

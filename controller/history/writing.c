@@ -41,6 +41,7 @@ static int64_t run_insert(History *history, json_t *record)
                  "INSERT INTO setups VALUES (:number, :description, :controller, :path, :sets,"
                  " :files, :thresholds, :probes)",
                  record);
+    source_store(history, record);
     return message_integer(row, "number");
 }
 

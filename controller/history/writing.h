@@ -7,9 +7,6 @@
 
 #define DOSSIER_VERSION 1
 
-/* The columns of `points`, in the order of Figure. */
-#define SQL_FIGURES "rate, success, p50, p95, max, value, inflight"
-
 /* The members of a dossier that are known before the run, and `probes`: [{name, kind}]. */
 json_t *setup_describe(const Experiment *experiment, const Provenance *provenance);
 

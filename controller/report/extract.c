@@ -186,3 +186,12 @@ UnitText seconds_text(const json_t *object, const char *key)
                ? units_format(UNIT_DURATION, json_number_value(seconds) * SECOND)
                : (UnitText){""};
 }
+
+bool dossier_has_check(const json_t *run, const char *phase, const char *outcome)
+{
+    JSON_FOREACH (check, dossier_list(run, "checks"))
+        if (g_str_equal(message_text(check, "phase"), phase) &&
+            g_str_equal(message_text(check, "outcome"), outcome))
+            return true;
+    return false;
+}

@@ -13,6 +13,9 @@ json_t *dossier_extract(const json_t *dossier);
 /* An array of the dossier's result, or NULL. */
 const json_t *dossier_list(const json_t *dossier, const char *key);
 
+/* Whether its result has a check of that phase with that outcome. */
+bool dossier_has_check(const json_t *run, const char *phase, const char *outcome);
+
 /* Why the run came out as it did, or how far it has come. */
 const char *dossier_reason(const json_t *dossier);
 

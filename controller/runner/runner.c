@@ -125,6 +125,7 @@ void runner_stop(Runner *runner, Verdict verdict, const char *format, ...)
 void runner_interrupt(Runner *runner, const char *reason)
 {
     runner_stop(runner, VERDICT_ABORTED, "%s", reason);
+    runner->result->interrupted = true;
     runner->hurried |= runner->phase == PHASE_RECOVERY;
 }
 

@@ -21,3 +21,11 @@ GBytes *web_file(const char *name)
                                       (guintptr)files[i].end - (guintptr)files[i].start);
     return NULL;
 }
+
+char *web_files_join(const char *first, const char *second, const char *ending)
+{
+    g_autoptr(GBytes) head = web_file(first);
+    g_autoptr(GBytes) tail = web_file(second);
+    return g_strjoin("\n", g_bytes_get_data(head, NULL), g_bytes_get_data(tail, NULL), ending,
+                     NULL);
+}

@@ -5,3 +5,6 @@
 
 /* A new reference, or NULL if there is no such file. A NUL follows the data. */
 GBytes *web_file(const char *name);
+
+/* The text of two files that exist, and then `ending`. */
+char *web_files_join(const char *first, const char *second, const char *ending);

@@ -102,7 +102,7 @@ def test_a_later_or_damaged_file_is_left_alone(box):
     restore(box, 1)
     path = box.state / "history.db"
     with database(box) as stored:
-        stored.execute("PRAGMA user_version = 2")
+        stored.execute("PRAGMA user_version = 99")
     for content, remedy in (path.read_bytes(), "upgrade Squall"), (b"junk" * 999, "move it aside"):
         path.write_bytes(content)
         assert remedy in warning_of(box.run(WAIT))
