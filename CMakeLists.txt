@@ -36,7 +36,7 @@ endfunction()
 
 squall_part(common PkgConfig::BASE m)
 squall_part(probes common PkgConfig::CURL resolv)
-squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT)
+squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT resolv)
 squall_part(agent injector probes)
 squall_part(controller probes injector PkgConfig::CONTROL csv)
 squall_part(cli controller agent)

@@ -166,10 +166,18 @@ static void serve_run_request(AgentRun *run, Request *request, const json_t *mes
         const char *type;
         void (*serve)(AgentRun *run, Request *request, const json_t *message);
     } requests[] = {
-        {"plan", serve_plan},         {"prepare", serve_prepare}, {"apply", serve_apply},
-        {"end", serve_end},           {"owe", serve_owe},         {"close", serve_close},
-        {"execute", execution_serve}, {"observe", vigil_begin},   {"locate", locator_serve},
+        {"plan", serve_plan},
+        {"prepare", serve_prepare},
+        {"apply", serve_apply},
+        {"end", serve_end},
+        {"owe", serve_owe},
+        {"close", serve_close},
+        {"execute", execution_serve},
+        {"observe", vigil_begin},
+        {"locate", locator_serve},
         {"probe", patrol_begin},
+        {"discover", vigil_begin_survey},
+        {"findings", vigil_serve_findings},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         if (!message_is(message, requests[i].type))

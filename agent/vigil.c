@@ -15,7 +15,7 @@
 typedef struct {
     AgentRun *run;
     json_int_t probe;
-    bool dry_run;
+    bool dry_run, surveying;
     Observer *observer; /* the worker frees it */
     Request *request;
     atomic_bool ended;
@@ -107,7 +107,7 @@ static void start_finish(void *context, const GError *error)
         vigil_end(vigil);
     } else {
         request_answer(vigil->request, json_pack("{s[]}", "notes"), NULL);
-        timer_set(vigil->reporting, 0);
+        timer_set(vigil->reporting, vigil->surveying ? NEVER : 0);
         timer_set(vigil->following, clock_now() + FAULT_FOLLOW_INTERVAL);
     }
     vigil_release(vigil, NULL);
@@ -127,22 +127,80 @@ static Observer *observer_order(const AgentRun *run, const json_t *message, GErr
     return NULL;
 }
 
-void vigil_begin(AgentRun *run, Request *request, const json_t *message)
+static void vigil_start(AgentRun *run, Request *request, Vigil draft)
 {
-    g_autoptr(GError) error = NULL;
-    Observer *observer = observer_order(run, message, &error);
-    if (!observer) {
-        request_answer(request, NULL, error);
-        return;
-    }
-    Vigil *vigil = g_rc_box_new0(Vigil);
+    Vigil *vigil = g_rc_box_dup(sizeof draft, &draft);
     vigil->run = agent_run_ref(run);
-    vigil->probe = message_integer(message, "probe");
-    vigil->dry_run = json_is_true(json_object_get(message, "dry_run"));
-    vigil->observer = observer;
     vigil->request = request;
     vigil->reporting = evtimer_new(run->site->loop, on_reporting, vigil);
     vigil->following = evtimer_new(run->site->loop, on_following, vigil);
     g_queue_push_tail(&run->vigils, vigil);
     worker_submit(run->site->worker, start_run, start_finish, g_rc_box_acquire(vigil));
+}
+
+void vigil_begin(AgentRun *run, Request *request, const json_t *message)
+{
+    g_autoptr(GError) error = NULL;
+    Observer *observer = observer_order(run, message, &error);
+    if (observer)
+        vigil_start(run, request,
+                    (Vigil){.probe = message_integer(message, "probe"),
+                            .dry_run = json_is_true(json_object_get(message, "dry_run")),
+                            .observer = observer});
+    else
+        request_answer(request, NULL, error);
+}
+
+static Vigil *survey_find(const AgentRun *run)
+{
+    for (GList *link = run->vigils.head; link; link = link->next)
+        if (((Vigil *)link->data)->surveying)
+            return link->data;
+    return NULL;
+}
+
+void vigil_begin_survey(AgentRun *run, Request *request, const json_t *message)
+{
+    if (survey_find(run)) {
+        request_fail(request, ERROR_INVALID, "a run discovers only one target");
+        return;
+    }
+    g_autoptr(GError) error = NULL;
+    Observer *observer =
+        observer_new_survey(run->site->injector, json_object_get(message, "target"), &error);
+    if (observer)
+        vigil_start(run, request, (Vigil){.surveying = true, .observer = observer});
+    else
+        request_answer(request, NULL, error);
+}
+
+typedef struct {
+    Observer *observer;
+    Request *request;
+    json_t *findings;
+} Inquest;
+
+static void inquest_run(void *context, GError **error)
+{
+    Inquest *inquest = context;
+    inquest->findings = observer_findings(inquest->observer, error);
+}
+
+static void inquest_finish(void *context, const GError *error)
+{
+    g_autofree Inquest *inquest = context;
+    request_answer(inquest->request, inquest->findings, error);
+}
+
+/* The observer's start is ahead of this job on the worker, and its removal can only be behind. */
+void vigil_serve_findings(AgentRun *run, Request *request, const json_t *message G_GNUC_UNUSED)
+{
+    const Vigil *vigil = survey_find(run);
+    if (!vigil) {
+        request_fail(request, ERROR_INVALID, "nothing is being discovered");
+        return;
+    }
+    Inquest inquest = {vigil->observer, request, NULL};
+    worker_submit(run->site->worker, inquest_run, inquest_finish,
+                  g_memdup2(&inquest, sizeof inquest));
 }

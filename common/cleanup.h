@@ -25,6 +25,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
+/* A hash table that owns its keys, which are GBytes. `value_free` may be NULL. */
+static inline GHashTable *bytes_table_new(GDestroyNotify value_free)
+{
+    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+                                 value_free);
+}
+
 /* `item` points at each element of a GArray, which may be NULL. */
 #define ARRAY_FOREACH(Type, item, array)                                                           \
     for (Type *item = (array) ? (Type *)(void *)(array)->data : NULL;                              \

@@ -1,93 +1,16 @@
-/* The observer's programs, loaded once for each `calls` probe. They share the network programs'
- * rules and owners, and let every packet and every system call pass. */
-#include "kernel/payload.h"
-#include "kernel/steer.h"
+/* The observer's programs, loaded once for each `calls` probe or survey. They share the network
+ * programs' rules and owners, and let every packet and every system call pass. */
+#include "kernel/contacts.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
 enum { PASS = 1, TCP_FIN = 0x01 };
-
-/* A TLS handshake and its tickets are over within so many segments. */
-enum { EARLY_SEGMENTS = 32 };
 
 /* Anything shorter may be a piece of a request line. */
 enum { SHORTEST_BODY = 16 };
 
 /* Further requests are short and apart, and come more than once. The parts of one seldom are. */
 enum { LONGEST_REQUEST = 1024, REQUESTS_APART_NS = 5000000, PARTS_EXCUSED = 1 };
-
-enum bearing { BEARING_NONE, BEARING_WATCHED, BEARING_SERVED, BEARING_OTHER };
-enum opener { OPENER_UNKNOWN, OPENER_LOCAL, OPENER_PEER };
-enum speech { SPEECH_UNKNOWN, SPEECH_HTTP1, SPEECH_HTTP2, SPEECH_TLS };
-
-struct trail {
-    __u64 cookie;
-    __u64 netns; /* 0 if the connection is older than the observer: a packet hook cannot ask */
-    __u64 asked_at;
-    __u32 generation;
-    __u32 sent, received; /* the sequence numbers that follow all that has been seen */
-    __u32 burst;          /* where the target's last burst began */
-    __u8 bearing, opener, speech, segments, parts;
-    bool numbered, asking, announced, left, released;
-};
-
-struct segment {
-    __u32 sequence, acknowledged;
-    __u32 offset, length; /* of the payload */
-    __u32 flags;
-};
-
-/* Set before loading. */
-const volatile bool whole_namespace;
-
-/* Set once the programs are attached. */
-__u32 watched_slot = MAX_RULES;
-
-MAP(BPF_MAP_TYPE_SK_STORAGE, int, struct trail, 0, BPF_F_NO_PREALLOC) trails SEC(".maps");
-MAP(BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct burst_totals, 1, 0) totals SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 1 << 22);
-} sightings SEC(".maps");
-
-static __always_inline void loss_count(void)
-{
-    struct burst_totals *total = this_cpu(&totals);
-    if (total)
-        count(&total->lost, 1);
-}
-
-static __always_inline void sighting_send(const struct trail *trail, struct sighting *sighting)
-{
-    sighting->socket = trail->cookie;
-    sighting->at = bpf_ktime_get_ns();
-    if (bpf_ringbuf_output(&sightings, sighting, sizeof *sighting, BPF_RB_NO_WAKEUP) < 0)
-        loss_count();
-}
-
-__noinline int trail_tell(struct trail *trail, __u32 kind, __u32 flags)
-{
-    struct sighting sighting = {.kind = kind, .flags = flags};
-    if (trail) {
-        trail->announced = true;
-        sighting_send(trail, &sighting);
-    }
-    return 0;
-}
-
-static __always_inline bool trail_is_targets(const struct trail *trail, const struct owner *owner)
-{
-    const struct rule *rule = rule_at(watched_slot);
-    if (watched_slot >= MAX_RULES ||
-        (owner && (owner->spared || owner->detour.role > ROLE_STEERED)))
-        return false;
-    if (rule->netns && !trail->netns)
-        return owner && rule_has_member(rule, MEMBER_SOCKET, owner->inodes[0]);
-    if (rule->netns && rule->netns != trail->netns)
-        return false;
-    return whole_namespace || rule_covers_owner(watched_slot, owner);
-}
 
 __noinline int trail_judge(struct trail *trail, const struct owner *owner, struct endpoints *ends)
 {
@@ -106,6 +29,8 @@ __noinline int trail_judge(struct trail *trail, const struct owner *owner, struc
     else
         trail->bearing =
             rule_covers_traffic(watched_slot, ends, 0) ? BEARING_WATCHED : BEARING_OTHER;
+    if (surveying && trail->bearing != BEARING_NONE && !trail->enrolled)
+        trail_enrol(trail, ends);
     return 0;
 }
 
@@ -126,7 +51,9 @@ __noinline int opener_guess(struct __sk_buff *skb, const struct endpoints *ends)
     }
     struct bpf_sock *listener = bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
     if (!listener)
-        return OPENER_LOCAL;
+        return surveying && ports_look_served(ends->local_port, ends->peer_port, first_ephemeral)
+                   ? OPENER_PEER
+                   : OPENER_LOCAL;
     bpf_sk_release(listener);
     return OPENER_PEER;
 }
@@ -144,25 +71,6 @@ static __always_inline void trail_review(struct trail *trail, struct __sk_buff *
         trail->opener = opener_guess(skb, &ends);
     trail->cookie = bpf_get_socket_cookie(skb);
     trail_judge(trail, bpf_sk_storage_get(&owners, socket, 0, 0), &ends);
-}
-
-__noinline int segment_read(struct __sk_buff *skb, struct segment *segment)
-{
-    struct packet packet = {0};
-    struct datagram datagram = {0};
-    struct tcp_start header;
-    if (!segment ||
-        !(skb->protocol == bpf_htons(ETH_P_IP) ? ipv4_read(skb, &packet, &datagram)
-                                               : ipv6_read(skb, &packet, &datagram)) ||
-        packet.wire.protocol != IPPROTO_TCP ||
-        bpf_skb_load_bytes(skb, packet.transport, &header, sizeof header) < 0)
-        return false;
-    segment->sequence = bpf_ntohl(header.sequence) + ((header.flags & TCP_SYN) != 0);
-    segment->acknowledged = bpf_ntohl(header.acknowledged);
-    segment->offset = packet.transport + (header.length >> 4) * 4;
-    segment->length = skb->len - segment->offset;
-    segment->flags = header.flags;
-    return true;
 }
 
 static __always_inline bool is_after(__u32 sequence, __u32 other)
@@ -348,14 +256,18 @@ static __always_inline void packet_observe(struct __sk_buff *skb, bool outbound)
     struct bpf_sock *socket = skb->sk;
     socket = socket ? bpf_sk_fullsock(socket) : 0;
     struct bpf_tcp_sock *tcp = socket ? bpf_tcp_sock(socket) : 0;
+    if (surveying && !tcp && socket && socket->protocol == IPPROTO_UDP)
+        datagram_survey(skb, socket, outbound);
     if (!tcp || socket->state == BPF_TCP_LISTEN)
         return;
     struct trail *trail = bpf_sk_storage_get(&trails, socket, 0, BPF_SK_STORAGE_GET_F_CREATE);
     if (!trail || trail->released)
         return;
     trail_review(trail, skb, socket);
+    if (trail->bearing == BEARING_NONE || (surveying && !trail_survey(skb, trail, tcp, outbound)))
+        return;
     struct segment segment = {0};
-    if (trail->bearing == BEARING_NONE || !segment_read(skb, &segment))
+    if (!segment_read(skb, &segment))
         return;
     if (socket->state != BPF_TCP_SYN_SENT)
         trail_catch_up(trail, tcp);
@@ -432,6 +344,18 @@ int squall_accepted(struct bpf_sock_ops *event)
     struct trail *trail = bpf_sk_storage_get(&trails, socket, 0, BPF_SK_STORAGE_GET_F_CREATE);
     if (trail)
         *trail = (struct trail){.netns = bpf_get_netns_cookie(event), .opener = OPENER_PEER};
+    return PASS;
+}
+
+/* Only in a survey. A UDP socket need never call `connect`. */
+SEC("cgroup/sock_create")
+int squall_made(struct bpf_sock *socket)
+{
+    if (socket->protocol != IPPROTO_UDP)
+        return PASS;
+    struct trail *trail = bpf_sk_storage_get(&trails, socket, 0, BPF_SK_STORAGE_GET_F_CREATE);
+    if (trail)
+        trail->netns = bpf_get_netns_cookie(socket);
     return PASS;
 }
 

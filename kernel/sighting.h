@@ -11,6 +11,7 @@ enum sighting_kind {
     SIGHTING_HUNG_UP, /* the peer has closed or reset it */
     SIGHTING_RELEASED,
     SIGHTING_OVERLAPPED, /* the target seems to ask again before it has an answer */
+    SIGHTING_ECHOED,     /* a datagram has been answered */
 
     /* From the interceptor. */
     SIGHTING_OPENED, /* it reads the connection's requests from now on */
@@ -43,6 +44,7 @@ struct sighting {
     __u32 fingerprint;
     __u16 status;
     __u8 kind, flags;
+    __u32 contact, weight; /* in a survey: whose call it is, and how many it stands for */
     union {
         struct {
             __u16 length, type;
@@ -51,12 +53,14 @@ struct sighting {
             __u64 id;
             __u32 ending;
         } attempt;
+        __u64 asked_at; /* of SIGHTING_ECHOED */
     };
 };
 
 struct burst_totals {
     __u64 served, other;
-    __u64 lost; /* sightings */
+    __u64 lost;         /* sightings */
+    __u64 lost_answers; /* of DNS */
 };
 
 #define FINGERPRINT_START 2166136261U

@@ -1,6 +1,5 @@
 #include "injector/calls/dialogues.h"
 
-#include "common/calls.h"
 #include "injector/calls/secrecy.h"
 
 /* How long a new connection may stay unused and still be part of its first call, and how long a
@@ -22,11 +21,14 @@ typedef enum {
 typedef struct {
     json_int_t id;
     uint32_t fingerprint;
+    uint32_t contact, weight;
+    Instant begun;
 } OpenCall;
 
 /* One connection. */
 typedef struct {
     uint64_t socket;
+    uint32_t contact, weight; /* of its last sighting */
     Turn turn;
     Instant since; /* when it took that turn */
     OpenCall call;
@@ -44,6 +46,8 @@ struct Dialogues {
     GQueue waiting;
     json_t *events;
     uint64_t overlaps;
+    CallListener listener;
+    void *context;
 };
 
 static void dialogue_free(void *data)
@@ -62,6 +66,14 @@ Dialogues *dialogues_new(Instant origin)
     return dialogues;
 }
 
+Dialogues *dialogues_new_heard(CallListener listener, void *context)
+{
+    Dialogues *dialogues = dialogues_new(0);
+    dialogues->listener = listener;
+    dialogues->context = context;
+    return dialogues;
+}
+
 void dialogues_free(Dialogues *dialogues)
 {
     g_hash_table_unref(dialogues->sockets);
@@ -74,8 +86,10 @@ static json_int_t dialogues_time(const Dialogues *dialogues, Instant at)
     return MAX(0, at - dialogues->origin) / MICROSECOND;
 }
 
-static OpenCall call_begin(Dialogues *dialogues, Instant at)
+static OpenCall call_begin(Dialogues *dialogues, const Dialogue *dialogue, Instant at)
 {
+    if (dialogues->listener)
+        return (OpenCall){.contact = dialogue->contact, .weight = dialogue->weight, .begun = at};
     json_array_append_new(dialogues->events,
                           json_pack("[II]", ++dialogues->last_id, dialogues_time(dialogues, at)));
     return (OpenCall){.id = dialogues->last_id};
@@ -84,6 +98,11 @@ static OpenCall call_begin(Dialogues *dialogues, Instant at)
 static void call_end(Dialogues *dialogues, const OpenCall *call, Instant at, CallEnding ending,
                      int status)
 {
+    if (dialogues->listener) {
+        dialogues->listener(dialogues->context, &(CallSample){call->contact, call->weight,
+                                                              at - call->begun, ending, status});
+        return;
+    }
     json_array_append_new(dialogues->events,
                           json_pack("[IIiiI]", call->id, dialogues_time(dialogues, at), ending,
                                     status, (json_int_t)call->fingerprint));
@@ -92,7 +111,7 @@ static void call_end(Dialogues *dialogues, const OpenCall *call, Instant at, Cal
 static void dialogue_turn(Dialogues *dialogues, Dialogue *dialogue, Turn turn, Instant at)
 {
     if (dialogue->turn == TURN_IDLE && turn != TURN_IDLE)
-        dialogue->call = call_begin(dialogues, at);
+        dialogue->call = call_begin(dialogues, dialogue, at);
     if (dialogue->link.data)
         g_queue_unlink(&dialogues->waiting, &dialogue->link);
     dialogue->link.data = turn == TURN_READY || turn == TURN_DOUBTING ? dialogue : NULL;
@@ -244,6 +263,8 @@ void dialogues_take(Dialogues *dialogues, const struct sighting *sighting)
     Dialogue *dialogue = dialogues_find(dialogues, sighting);
     if (!dialogue)
         return;
+    dialogue->contact = sighting->contact;
+    dialogue->weight = sighting->weight;
     switch ((enum sighting_kind)sighting->kind) {
     case SIGHTING_DIALLED:
         dialogue_turn(dialogues, dialogue, TURN_DIALLING, at);
@@ -268,6 +289,8 @@ void dialogues_take(Dialogues *dialogues, const struct sighting *sighting)
     case SIGHTING_OVERLAPPED:
         dialogues->overlaps += !dialogue->opened;
         break;
+    case SIGHTING_ECHOED:
+        break;
     case SIGHTING_OPENED:
         dialogue_open(dialogues, dialogue, at);
         break;
@@ -291,6 +314,26 @@ void dialogues_forget(Dialogues *dialogues, Instant now)
         dialogue_end(dialogues, one, now, CALL_EMPTY, 0);
         dialogue_end_attempts(dialogues, one, now, CALL_EMPTY);
     }
+}
+
+void dialogues_visit_open(const Dialogues *dialogues, Instant now, CallListener visit,
+                          void *context)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, dialogues->sockets);
+    for (void *one; g_hash_table_iter_next(&each, NULL, &one);) {
+        const Dialogue *dialogue = one;
+        const OpenCall *call = &dialogue->call;
+        if (dialogue->turn != TURN_IDLE)
+            visit(context,
+                  &(CallSample){call->contact, call->weight, now - call->begun,
+                                dialogue->turn == TURN_DIALLING ? CALL_UNREACHED : CALL_EMPTY, 0});
+    }
+}
+
+unsigned dialogues_count(const Dialogues *dialogues)
+{
+    return g_hash_table_size(dialogues->sockets);
 }
 
 uint64_t dialogues_overlaps(const Dialogues *dialogues)

@@ -3,17 +3,16 @@
 #include "common/calls.h"
 #include "injector/calls/dialogues.h"
 #include "injector/calls/feed.h"
+#include "injector/discovery/canvass.h"
 #include "injector/net/owners.h"
 #include "injector/net/traffic.h"
-
-/* A sighting is stamped a moment before it can be read. */
-#define SETTLING (2 * MILLISECOND)
 
 struct Observer {
     Injector *injector;
     CallScope scope;
     Traffic traffic; /* borrows the scope's peers */
     atomic_uint processes;
+    bool surveying;
 
     /* The worker's. */
     GPtrArray *no_policies; /* they protect from harm, and watching does none */
@@ -22,6 +21,7 @@ struct Observer {
     Network *network; /* set while it uses WATCH_OWNERS */
     Rule *rule;
     Owners *owners;
+    Canvass *canvass; /* which then has the feed to itself */
 
     /* The loop's, once it has started. */
     Feed *feed;
@@ -33,6 +33,7 @@ struct Observer {
 
 void observer_free(Observer *observer)
 {
+    g_clear_pointer(&observer->canvass, canvass_free);
     g_clear_pointer(&observer->feed, feed_free);
     g_clear_pointer(&observer->dialogues, dialogues_free);
     g_clear_pointer(&observer->hostnames, hostnames_free);
@@ -47,17 +48,33 @@ void observer_free(Observer *observer)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Observer, observer_free)
 
-Observer *observer_new(Injector *injector, const json_t *scope, GError **error)
+static Observer *observer_load(Injector *injector, const Param *params, const json_t *scope,
+                               GError **error)
 {
     g_autoptr(Observer) observer = g_new0(Observer, 1);
     observer->injector = injector;
     observer->no_policies = g_ptr_array_new();
     g_autoptr(Node) map = node_from_json(scope);
-    if (!params_load(map, call_scope_params, &observer->scope, error))
+    if (!params_load(map, params, &observer->scope, error))
         return NULL;
     observer->traffic.peers = observer->scope.peers;
     observer->selector = selector_new(&observer->scope.target, observer->no_policies);
     return g_steal_pointer(&observer);
+}
+
+Observer *observer_new(Injector *injector, const json_t *scope, GError **error)
+{
+    return observer_load(injector, call_scope_params, scope, error);
+}
+
+Observer *observer_new_survey(Injector *injector, const json_t *target, GError **error)
+{
+    const Param params[] = {call_scope_params[0], {0}};
+    g_autoptr(json_t) scope = json_pack("{sO*}", "target", target);
+    Observer *observer = observer_load(injector, params, scope, error);
+    if (observer)
+        observer->surveying = true;
+    return observer;
 }
 
 static bool observer_catch_up(Observer *observer, const Selection *selection, GError **error)
@@ -83,7 +100,8 @@ static bool observer_place(Observer *observer, Network *network, const Selection
     observer->network = network;
     observer->origin = clock_now();
     observer->dialogues = dialogues_new(observer->origin);
-    observer->feed = feed_new(network, selection_is_namespace(selection), error);
+    observer->feed =
+        feed_new(network, selection_is_namespace(selection), observer->surveying, error);
     if (!observer->feed)
         return false;
 
@@ -97,6 +115,11 @@ static bool observer_place(Observer *observer, Network *network, const Selection
     if (!traffic_add_clauses(&observer->traffic, observer->rule, error) ||
         !observer_catch_up(observer, selection, error))
         return false;
+    if (observer->surveying) {
+        observer->canvass = canvass_new(observer->feed, selection, error);
+        if (!observer->canvass)
+            return false;
+    }
     feed_aim(observer->feed, observer->rule->slot);
     network_touch(network);
     return true;
@@ -121,7 +144,20 @@ bool observer_start(Observer *observer, bool dry_run, GError **error)
 bool observer_follow(Observer *observer, GError **error)
 {
     g_autoptr(Selection) selection = selector_resolve(observer->selector, error);
+    if (selection && observer->canvass)
+        canvass_follow(observer->canvass, selection);
     return selection && observer_catch_up(observer, selection, error);
+}
+
+json_t *observer_findings(Observer *observer, GError **error)
+{
+    if (!observer->canvass) {
+        g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "the discovery could not start");
+        return NULL;
+    }
+    g_autoptr(Selection) selection = selector_resolve(observer->selector, error);
+    return selection ? canvass_report(observer->canvass, &observer->scope.target, selection, error)
+                     : NULL;
 }
 
 json_t *observer_report(Observer *observer)

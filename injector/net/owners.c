@@ -201,7 +201,7 @@ bool owners_follow(Owners *owners, const Selection *selection, bool *changed, GE
 
     owners->round++;
     ARRAY_FOREACH (const Process, process, selection->processes) {
-        bool spared = process->essential && process->pid != 1;
+        bool spared = process_is_spared(process);
         if (!spared && !(rule->flags & RULE_OWNED))
             continue;
         Known *known = owners_meet(owners, process, spared);

@@ -6,7 +6,6 @@
 
 #include "common/clock.h"
 #include "injector/targets/files.h"
-#include "injector/targets/resolver.h"
 
 #define ASKING_INTERVAL SECOND
 
@@ -66,11 +65,6 @@ static void viewpoints_add_process(GArray *viewpoints, const Process *process, G
         viewpoint_clear(&viewpoint);
 }
 
-static GHashTable *bytes_set_new(void)
-{
-    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-}
-
 /* The folder from which `ip netns exec` would take the namespace's own files, if there is one. */
 static char *netns_find_overrides(const Netns *netns)
 {
@@ -88,7 +82,7 @@ static GArray *viewpoints_of(const Selection *selection)
     Netns *netns = selection->netns;
     g_autofree char *overrides = netns ? netns_find_overrides(netns) : NULL;
     if (!selection_is_namespace(selection) || (!overrides && netns->inode != pid_netns(getpid()))) {
-        g_autoptr(GHashTable) seen = bytes_set_new();
+        g_autoptr(GHashTable) seen = bytes_table_new(NULL);
         ARRAY_FOREACH (const Process, process, selection->processes)
             viewpoints_add_process(viewpoints, process, seen);
     }
@@ -115,6 +109,15 @@ static char *viewpoint_read(const Viewpoint *viewpoint, const char *name, GError
         }
     }
     return g_strdup("");
+}
+
+void hostnames_visit_hosts(const Selection *selection, HostVisitor visit, void *context)
+{
+    g_autoptr(GArray) viewpoints = viewpoints_of(selection);
+    ARRAY_FOREACH (const Viewpoint, viewpoint, viewpoints) {
+        g_autofree char *hosts = viewpoint_read(viewpoint, "hosts", NULL);
+        hosts_visit(hosts ? hosts : "", visit, context);
+    }
 }
 
 static void round_note_failure(Round *round, unsigned name, const GError *error)
@@ -224,7 +227,7 @@ Hostnames *hostnames_new(const char *const *names, const Selection *selection, G
 {
     g_autoptr(Hostnames) hostnames = g_new(Hostnames, 1);
     *hostnames = (Hostnames){g_memdup2(names, (g_strv_length((char **)names) + 1) * sizeof *names),
-                             bytes_set_new(), round_new(names, selection), 0};
+                             bytes_table_new(NULL), round_new(names, selection), 0};
     round_run(hostnames->round);
     for (unsigned i = 0; names[i]; i++)
         if (!round_check_name(hostnames->round, i, error))

@@ -4,6 +4,7 @@
 
 #include <netinet/in.h>
 
+#include "injector/targets/resolver.h"
 #include "injector/targets/selection.h"
 
 typedef struct {
@@ -20,6 +21,9 @@ Hostnames *hostnames_new(const char *const *names, const Selection *selection, G
 /* Never waits: asks again in the background when that is due, and returns each address that it has
  * not returned before: HostAddress. The first call returns the first answers. */
 GArray *hostnames_poll(Hostnames *hostnames, const Selection *selection);
+
+/* hosts_visit, for each `hosts` that the target's processes see and that can be read. */
+void hostnames_visit_hosts(const Selection *selection, HostVisitor visit, void *context);
 
 /* Does not wait for a question that is still out. */
 void hostnames_free(Hostnames *hostnames);

@@ -16,6 +16,12 @@ typedef struct {
     bool essential; /* PID 1, sshd or Squall itself: never a victim */
 } Process;
 
+/* Whether its sockets are never a target's. PID 1 may be all that a container has. */
+static inline bool process_is_spared(const Process *process)
+{
+    return process->essential && process->pid != 1;
+}
+
 /* The `comm` of a load worker, which sits in a target's cgroup but is no part of any target. */
 #define LOAD_WORKER_NAME "squall-load"
 

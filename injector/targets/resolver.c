@@ -87,6 +87,18 @@ static void addresses_add_text(GArray *addresses, const char *text)
         g_array_append_val(addresses, address);
 }
 
+void hosts_visit(const char *hosts, HostVisitor visit, void *context)
+{
+    g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(struct in6_addr));
+    for (GStrv words; (words = words_read_line(&hosts)); g_strfreev(words)) {
+        g_array_set_size(addresses, 0);
+        if (words[0])
+            addresses_add_text(addresses, words[0]);
+        for (char **alias = words + 1; addresses->len && *alias; alias++)
+            visit(context, *alias, &g_array_index(addresses, struct in6_addr, 0));
+    }
+}
+
 static void hosts_look_up(const char *hosts, const char *name, GArray *addresses)
 {
     g_autofree char *bare =
