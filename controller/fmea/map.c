@@ -6,7 +6,7 @@
 #include "controller/report/markup.h"
 
 #define SIDE_MAX_BOXES 24
-#define LABEL_CHARACTERS 22
+#define LABEL_CHARACTERS 20
 
 #define MAP_WIDTH 520
 #define BOX_WIDTH 190

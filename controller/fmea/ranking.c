@@ -16,12 +16,15 @@ static Evidence *gathering_load(const Gathering *gathering, const char *spelling
                                 ? g_strdup(spelling)
                                 : g_build_filename(gathering->folder, spelling, NULL);
     g_autoptr(Evidence) evidence = evidence_new(*spelling ? path : NULL, gathering->sets);
-    Evidence *known =
-        evidence->real_path ? g_hash_table_lookup(gathering->by_file, evidence->real_path) : NULL;
-    if (known)
-        return known;
-    if (evidence->real_path)
-        g_hash_table_insert(gathering->by_file, evidence->real_path, evidence);
+    if (evidence->experiment) {
+        /* Through a link in another folder, the same file uses other files. */
+        g_autofree char *digest = source_digest(experiment_files(evidence->experiment));
+        g_autofree char *key = g_strconcat(digest, evidence->real_path, NULL);
+        Evidence *known = g_hash_table_lookup(gathering->by_file, key);
+        if (known)
+            return known;
+        g_hash_table_insert(gathering->by_file, g_steal_pointer(&key), evidence);
+    }
     g_ptr_array_add(gathering->ranking->evidence, evidence);
     return g_steal_pointer(&evidence);
 }
@@ -30,7 +33,7 @@ static void ranking_load(Ranking *ranking, const json_t *sets)
 {
     g_autofree char *folder = g_path_get_dirname(ranking->worksheet->path ?: ".");
     g_autoptr(GHashTable) by_spelling = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) by_file = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     const Gathering gathering = {ranking, sets, folder, by_file};
     ARRAY_FOREACH (const FailureMode, mode, ranking->worksheet->modes) {
         const char *spelling = mode->experiment ?: "";

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Callable, Iterator
 
-from tests.bench import (classifier, fleet, history, interception, load, probing, reaction,
+from tests.bench import (classifier, fleet, history, interception, load, probing, ranking, reaction,
                          reporting, throughput, tracing, trapping, usage)
 from tests.bench.figures import Figure, row
 from tests.harness import isolation
@@ -20,7 +20,7 @@ BENCHMARKS: list[Benchmark] = [
     throughput.kinds, interception.http, interception.footprint, interception.http2,
     interception.tls, interception.dns, trapping.trapped, tracing.traced, load.cpu_load,
     probing.probe_rate, probing.probe_percentiles, probing.probe_memory, probing.abort_window,
-    fleet.fleet, fleet.crowd, history.history, reporting.hour_report]
+    fleet.fleet, fleet.crowd, history.history, reporting.hour_report, ranking.ranking]
 TIMEOUT_PER_ROUND = 300
 
 

@@ -1,0 +1,112 @@
+"""`squall fmea` runs a worksheet's experiments, and tells truly what they showed."""
+
+import csv
+import json
+import os
+import signal
+
+from tests.harness.browser import Browser
+from tests.harness.timing import eventually
+
+HOST_ONLY = True
+HEADINGS = "component,failure mode,severity,occurrence,detection,experiment,dependency\n"
+MARKUP = "=<img src=x onerror=alert(1)>\x1b[2J"
+
+
+def trial(box, name, *steps, **keys):
+    """Its KPI is up until the file `NAME.down` exists."""
+    probe = {"command": ["test", "!", "-e", str(box.folder / f"{name}.down")], "rate": "20/s"}
+    watch = {"wait": "400ms", "expect": "up.success > 50%"}
+    box.write(f"{name}.yaml", {"name": "same", "probes": {"up": probe},
+                               "steps": [*steps, watch]} | keys)
+
+
+def outage(box, name):
+    return {"run": ["touch", str(box.folder / f"{name}.down")]}
+
+
+def fmea(box, status, *words):
+    return json.loads(box.squall("fmea", "--json", *words).exits(status).stdout)
+
+
+def column(answer, key, part="rows"):
+    return [row[key] for row in answer[part]]
+
+
+def test_runs_go_by_risk_and_become_evidence(box):
+    trial(box, "holds", vars={"unused": "1"})
+    trial(box, "breaks", outage(box, "breaks"))
+    trial(box, "grave")
+    text = HEADINGS + ("web,slow,5,5,5,holds.yaml,db\nweb,down,4,4,4,breaks.yaml,cache\n"
+                       f"{MARKUP},{MARKUP},9,1,1,grave.yaml,{MARKUP}\n"
+                       "web,again,2,2,2,./holds.yaml,\nweb,idea,1,1,1,,\n")
+    sheet = box.write("sheet.csv", text)
+    gate = box.squall("fmea", sheet, "--max-rpn", 64).exits(1)
+    assert "row 2" in gate.stderr and "row 3" not in gate.stderr and "\x1b" not in gate.output
+    assert "variable 'typo'" in fmea(box, 2, sheet, "--run", "--set", "typo=1")["reason"]
+    for flag, path in ("--csv", sheet), ("--report", box.folder / "holds.yaml"):
+        assert "overwrite" in fmea(box, 2, sheet, "--run", flag, path)["reason"]
+
+    flags = [sheet, "--set", "unused=2"]
+    ran = fmea(box, 0, *flags, "--run", "--max-rpn", 64)
+    assert [os.path.basename(path) for path in column(ran, "experiment", "runs")] == \
+        ["grave.yaml", "holds.yaml", "breaks.yaml"]
+    assert column(ran, "evidence") == ["held", "broke", "held", "held", "untested"]
+    assert ran["rows"][1]["severity"] == 4 and ran["rows"][1]["proposed"]["severity"] >= 5
+    past = json.loads(box.squall("history", "--json").exits(0).stdout)
+    assert column(past, "id", "runs") == column(ran, "id", "runs")[::-1]
+    assert set(column(past, "origin", "runs")) == {"fmea"}
+    assert fmea(box, 1, *flags, "--max-rpn", 63)["unproven"] == [3]
+    assert fmea(box, 1, *flags, "--max-rpn", 64, "--stale-after", "1ms")["unproven"] == [2]
+    assert fmea(box, 1, sheet, "--max-rpn", 64)["rows"][0]["evidence"] == "untested"
+
+    (box.folder / "out").mkdir()
+    table, page = box.folder / "out/ranked.csv", box.folder / "out/a #1.html"
+    fmea(box, 0, *flags, "--csv", table, "--report", page)
+    again = fmea(box, 0, table, *flags[1:])
+    for key in "component", "rpn", "evidence", "run":
+        assert column(again, key) == column(ran, key)
+    with table.open(newline="") as cells:
+        assert not any(cell.startswith("=") for row in csv.reader(cells) for cell in row)
+    assert sheet.read_text() == text
+
+    with Browser(box) as browser:
+        browser.open(page)
+        assert "<img src=x" in browser.text("#rank-3")
+        assert browser.evaluate("[...document.querySelectorAll('svg path')]"
+                                ".map(line => line.classList[0])") == ["held", "broke", "held"]
+        browser.open(browser.evaluate("document.querySelector('#rank-2 a').href"))
+        browser.sees(ran["rows"][1]["run"])
+        assert not browser.errors and not browser.dialogs
+    os.environ["SQUALL_SETTINGS"] = str(box.write("settings.yaml", "url: https://squall.example"))
+    fmea(box, 0, *flags, "--report", page)
+    assert f"https://squall.example/#/runs/{ran['rows'][1]['run']}" in page.read_text()
+
+
+def test_an_abort_or_a_bad_file_stops_the_rest(box):
+    trial(box, "trips", outage(box, "trips"), {"wait": "20s"}, abort="up.success < 50%",
+          baseline="300ms")
+    sheet = box.write("sheet.csv", HEADINGS + "a,x,5,5,5,trips.yaml,\nb,x,2,2,2,later.yaml,\n")
+    assert "later.yaml" in fmea(box, 2, sheet, "--run")["reason"]
+    assert column(fmea(box, 0, sheet), "evidence") == ["untested", "missing"]
+    trial(box, "later")
+    ran = fmea(box, 3, sheet, "--run")
+    assert column(ran, "verdict", "runs") == ["aborted", "skipped"]
+    assert column(ran, "evidence") == ["broke", "untested"]
+
+
+def test_a_cooldown_is_waited_out_and_ctrl_c_stops_the_rest(box):
+    box.worker("app")
+    pause = {"fault": "process.pause", "target": {"cgroup": "app"}, "for": "100ms"}
+    trial(box, "first", pause)
+    trial(box, "second", pause, outage(box, "second"), {"wait": "20s"})
+    trial(box, "third")
+    sheet = box.write("sheet.csv", HEADINGS + "a,x,5,5,5,first.yaml,\nb,x,4,4,4,second.yaml,\n"
+                      "c,x,3,3,3,third.yaml,\n")
+    policy = box.write("policy.yaml", "cooldown: 1s\n")
+    command = box.squall("fmea", sheet, "--run", "--json", "--policy", policy)
+    eventually("the second run", (box.folder / "second.down").exists, 20)
+    command.process.send_signal(signal.SIGINT)
+    ran = json.loads(command.exits(3).stdout)
+    assert column(ran, "verdict", "runs") == ["passed", "aborted", "skipped"]
+    assert column(ran, "evidence") == ["held", "untested", "untested"]
