@@ -103,13 +103,13 @@ static bool cooldown_wait(Duration cooldown)
     return !ended;
 }
 
-static void campaign_note(Campaign *campaign, const Evidence *evidence, const Result *result)
+static void campaign_note(Campaign *campaign, const Evidence *evidence, const char *id,
+                          const char *verdict, const char *reason)
 {
     json_array_append_new(campaign->runs,
                           json_pack("{so ss? ss so?}", "experiment", json_text(evidence->path),
-                                    "id", result ? result->id : NULL, "verdict",
-                                    result ? verdict_name(result->verdict) : "skipped", "reason",
-                                    result ? json_text(result->reason) : NULL));
+                                    "id", id, "verdict", verdict, "reason",
+                                    reason ? json_text(reason) : NULL));
 }
 
 static bool verdict_stops(Verdict verdict)
@@ -137,7 +137,8 @@ bool campaign_run(Campaign *campaign, const Ranking *ranking, const Options *opt
         g_autofree char *heading = g_strdup_printf("[%u/%u] %s", done, order->len, evidence->path);
         heading_show(heading);
         g_autoptr(Result) result = evidence_run(evidence, options);
-        campaign_note(campaign, evidence, result);
+        campaign_note(campaign, evidence, result->id, verdict_name(result->verdict),
+                      result->reason);
         if (!result_check_stored(result, error))
             return false;
         campaign_take_verdict(campaign, result->verdict, options);
@@ -149,6 +150,6 @@ bool campaign_run(Campaign *campaign, const Ranking *ranking, const Options *opt
         }
     }
     for (; done < order->len; done++)
-        campaign_note(campaign, order->pdata[done], NULL);
+        campaign_note(campaign, order->pdata[done], NULL, "skipped", NULL);
     return true;
 }

@@ -49,8 +49,8 @@ def ranking(box: Sandbox, rounds: int) -> Iterator[Figure]:
                                     f"{trial.name}.{row % files}\n" for row in range(ROWS)))
         counts = json.loads(box.squall("fmea", sheet, "--json").exits(0).stdout)["counts"]
         assert counts["held"] + counts["broke"] == ROWS
-        for flags in [], ["--json"]:
+        for command in ["fmea"], ["fmea", "--json"]:
             def rank() -> None:
-                assert box.squall("fmea", sheet, *flags).process.wait() == 0
-            yield Figure(f"`{' '.join(['fmea', *flags])}`, 10,000 rows of {files:,} experiments",
+                assert box.squall(*command, sheet).process.wait() == 0
+            yield Figure(f"`{' '.join(command)}`, 10,000 rows of {files:,} experiments",
                          timings(rank, rounds), "ms", at_most=goal)

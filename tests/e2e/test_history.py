@@ -81,8 +81,9 @@ def test_version_2_ties_runs_to_their_files(desk):
     tour = desk.write("tour.yaml", history(desk, "0a", "--file")["text"])
     with database(desk) as stored:
         stored.execute("UPDATE sources SET file = ?", [str(tour.resolve())])
+        stored.execute("UPDATE runs SET started = ?", [time.time()])
     sheet = desk.write("sheet.csv", "component,failure mode,S,O,D,experiment\na,b,1,1,1,tour.yaml")
-    shown = desk.squall("fmea", sheet, "--set=pause=300ms", "--stale-after=36500d", "--json")
+    shown = desk.squall("fmea", sheet, "--set=pause=300ms", "--json")
     [row] = json.loads(shown.exits(0).stdout)["rows"]
     assert (row["evidence"], row["run"]) == ("held", "0a0a0a01")
 
