@@ -253,6 +253,8 @@ static __always_inline void trail_catch_up(struct trail *trail, const struct bpf
 
 static __always_inline void packet_observe(struct __sk_buff *skb, bool outbound)
 {
+    if (surveying && packet_is_hushed(skb, outbound))
+        return;
     struct bpf_sock *socket = skb->sk;
     socket = socket ? bpf_sk_fullsock(socket) : 0;
     struct bpf_tcp_sock *tcp = socket ? bpf_tcp_sock(socket) : 0;
@@ -264,7 +266,7 @@ static __always_inline void packet_observe(struct __sk_buff *skb, bool outbound)
     if (!trail || trail->released)
         return;
     trail_review(trail, skb, socket);
-    if (trail->bearing == BEARING_NONE || (surveying && !trail_survey(skb, trail, tcp, outbound)))
+    if (surveying ? !trail_survey(skb, trail, tcp, outbound) : trail->bearing == BEARING_NONE)
         return;
     struct segment segment = {0};
     if (!segment_read(skb, &segment))
@@ -299,6 +301,8 @@ static __always_inline void connect_observe(struct bpf_sock_addr *call, bool ipv
     *trail = (struct trail){.cookie = bpf_get_socket_cookie(call),
                             .netns = bpf_get_netns_cookie(call),
                             .opener = OPENER_LOCAL};
+    if (surveying)
+        hush_set(trail->cookie, 0, HUSH_NONE);
     struct endpoints ends = {.peer_port = bpf_ntohs((__u16)call->user_port),
                              .protocol = IPPROTO_TCP};
     call_read_address(call, ipv4, ends.peer);

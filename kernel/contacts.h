@@ -10,6 +10,9 @@ enum { DNS_PORT = 53, DNS_LENGTH_BYTES = 2, UDP_HEAD = 8 };
 /* The segments of a connection that are read for its protocol. */
 enum { LOOKS = 4 };
 
+enum { HUSHES = 65536 };
+enum hush { HUSH_NONE, HUSH_INBOUND, HUSH_BOTH };
+
 /* The datagrams between one socket and one peer. */
 struct exchange {
     __u64 asked_at; /* 0 unless an answer is being timed */
@@ -33,6 +36,37 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 1 << 21);
 } dns_answers SEC(".maps");
+
+/* Most packets are a bystander's, or come in while no call is followed. A socket's hush lets those
+ * pass without a look at its storage, which is several misses of the cache away. It lapses when the
+ * rules change, or another socket takes its place. */
+MAP(BPF_MAP_TYPE_ARRAY, __u32, __u64, HUSHES, 0) hushes SEC(".maps");
+
+static __always_inline __u64 *hush_find(__u64 cookie)
+{
+    __u32 index = mix(0, cookie) % HUSHES;
+    return bpf_map_lookup_elem(&hushes, &index);
+}
+
+static __always_inline __u64 hush_make(__u64 cookie, __u32 judged, enum hush hush)
+{
+    return (cookie << 16 | (__u16)judged) << 2 | hush;
+}
+
+static __always_inline void hush_set(__u64 cookie, __u32 judged, enum hush hush)
+{
+    __u64 *place = hush_find(cookie);
+    if (place && *place != hush_make(cookie, judged, hush))
+        *place = hush_make(cookie, judged, hush);
+}
+
+static __always_inline bool packet_is_hushed(struct __sk_buff *skb, bool outbound)
+{
+    __u64 cookie = bpf_get_socket_cookie(skb);
+    const __u64 *place = hush_find(cookie);
+    return place && (*place == hush_make(cookie, generation, HUSH_BOTH) ||
+                     (!outbound && *place == hush_make(cookie, generation, HUSH_INBOUND)));
+}
 
 static __always_inline struct tally *tally_at(__u32 slot)
 {
@@ -149,11 +183,21 @@ static __always_inline void trail_take_turn(struct trail *trail, const struct bp
 static __always_inline bool trail_survey(struct __sk_buff *skb, struct trail *trail,
                                          const struct bpf_tcp_sock *tcp, bool outbound)
 {
-    if (trail->looks < LOOKS || trail->resolves)
+    if (trail->bearing == BEARING_NONE) {
+        hush_set(trail->cookie, trail->generation, HUSH_BOTH);
+        return false;
+    }
+    bool looks = trail->looks < LOOKS || trail->resolves;
+    if (looks)
         trail_look(skb, trail, outbound);
     if (outbound && trail->segments_out != tcp->data_segs_out)
         trail_take_turn(trail, tcp);
-    return trail->weight || trail->opening;
+    bool followed = trail->weight || trail->opening;
+
+    /* A socket sends one packet at a time, so nothing can put back a hush that this lifts. */
+    if (outbound)
+        hush_set(trail->cookie, generation, followed || looks ? HUSH_NONE : HUSH_INBOUND);
+    return followed;
 }
 
 /* Whoever speaks first is the client. But an old socket may have been in mid-exchange, and the

@@ -95,6 +95,7 @@ static void survey_configure(struct calls_bpf *bpf, bool surveying)
     bpf_program__set_autoload(bpf->progs.squall_made, false);
     bpf_map__set_max_entries(bpf->maps.contacts, 1);
     bpf_map__set_max_entries(bpf->maps.tallies, 1);
+    bpf_map__set_max_entries(bpf->maps.hushes, 1);
     bpf_map__set_max_entries(bpf->maps.exchanges, 1);
     bpf_map__set_max_entries(bpf->maps.dns_answers, (__u32)getpagesize());
 }

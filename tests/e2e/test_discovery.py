@@ -226,9 +226,8 @@ def test_a_busy_peer_is_sampled(box, protocol):
 
 
 def see_hosts(hosts):
-    linux.unshare(linux.CLONE_NEWNS)
-    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-    subprocess.run(["mount", "--bind", hosts, "/etc/hosts"], check=True)
+    linux.call("unshare", linux.CLONE_NEWNS)
+    linux.bind(str(hosts), "/etc/hosts")
 
 
 def test_names_from_hosts_in_another_namespace(box):
