@@ -157,7 +157,10 @@ static double indicator_first_crossing(const Indicator *indicator, const json_t 
 static void proposal_take_probe(Proposal *proposal, const json_t *run, const GArray *points,
                                 unsigned index)
 {
-    const char *name = message_text(json_array_get(json_object_get(run, "probes"), index), "name");
+    const json_t *probe = json_array_get(json_object_get(run, "probes"), index);
+    if (g_str_equal(message_text(probe, "kind"), "calls")) /* it sees the fault, not the harm */
+        return;
+    const char *name = message_text(probe, "name");
     g_autoptr(GArray) own = g_array_new(false, false, sizeof(Point));
     ARRAY_FOREACH (const Point, point, points)
         if (point->probe == index)
