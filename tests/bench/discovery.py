@@ -60,7 +60,8 @@ def discovery(box: Sandbox, rounds: int) -> Iterator[Figure]:
     watch is measured in its second second, when it follows about one call in forty."""
     far = lay_out(box, 80).end
     os.sched_setaffinity(start_nginx(box, "server", far).pid, {1})
-    proxy = start_nginx(box, "shop", End(box.host, "lo", "127.0.0.1", "::1"), PROXY % far.ipv4, 8080)
+    near = End(box.host, "lo", "127.0.0.1", "::1")
+    proxy = start_nginx(box, "shop", near, PROXY % far.ipv4, 8080)
     os.sched_setaffinity(proxy.pid, {0})
     agent = box.standing_agent().pid
     plain, watched = [load(box)[1]], []
@@ -113,7 +114,7 @@ def listen(port: int) -> socket.socket:
 
 def maps_mib(pid: int) -> float:
     """What the kernel says that they take, which on newer kernels includes what sockets carry."""
-    held = {}
+    held: dict[str, int] = {}
     for info in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
             held |= {number: int(size) for size, number in

@@ -129,7 +129,7 @@ def test_redis_replica(box):
     start_redis(box, "other", 7003)
     eventually("the replica's link", lambda: "master_link_status:up" in box.output(
         ["redis-cli", "-p", "7002", "info", "replication"]))
-    bystanders = [box.spawn(["redis-benchmark", "-p", port, "-c", "2", "-t", "get", "-n", "1000000"],
+    bystanders = [box.spawn(["redis-benchmark", "-p", port, "-c", "2", "-t", "get", "-l"],
                             "other", stdout=subprocess.DEVNULL) for port in ("7002", "7003")]
     box.standing_agent()
     with Discovery(box, {"pid": replica.pid}) as discovery, \
