@@ -44,7 +44,6 @@ static void listener_draw(const json_t *listener, Page *page)
     page_pad(page, 4);
     page_paragraph(page, TONE_PLAIN, "%s, connections %" PRId64, rate_format(listener).text,
                    message_integer(listener, "connections"));
-    names_draw(page, 4, "paths", json_object_get(listener, "paths"));
 }
 
 static void dependency_draw(const json_t *found, Page *page)

@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 
-/* Of `--probe`, and of each probe in a draft. */
+/* Of `--probe`, and of the probe in a draft. */
 #define DISCOVERY_PROBE_RATE 25
 
 typedef struct {

@@ -71,13 +71,12 @@ static void draft_declare_thresholds(const Draft *draft, Duration patience)
         draft_declare_time(draft, "gives_up_within", patience);
     else if (draft_judges_calls(draft))
         draft_declare(draft, "most_calls", UNIT_RATE,
-                      ceil(4 * (draft->dependency->rate +
-                                DISCOVERY_PROBE_RATE * (double)json_object_size(vantage->probes))));
+                      ceil(4 * (draft->dependency->rate + DISCOVERY_PROBE_RATE)));
     draft_declare(draft, "abort_below", UNIT_SHARE, 0.5);
 }
 
-/* The abort rule needs an outage of half its window, which is longer than the trial. So a service
- * that breaks outright fails the trial, and only one that gives way later is aborted. */
+/* The abort rule's window holds the baseline and the trial, and the trial is under half of it. So a
+ * service that breaks outright fails the trial, and only one that gives way later is aborted. */
 static void draft_declare_times(const Draft *draft, Duration patience)
 {
     Duration delay = 2 * patience, trial = MAX(3 * SECOND, delay);
@@ -88,7 +87,7 @@ static void draft_declare_times(const Draft *draft, Duration patience)
     draft_declare_time(draft, "timeout", 3 * delay);
     if (g_strcmp0(draft->means->key, "delay") == 0)
         draft_declare_time(draft, "delay", delay);
-    draft_declare_time(draft, "baseline", 5 * SECOND);
+    draft_declare_time(draft, "baseline", trial + 2 * SECOND);
     if (draft_has_trial(draft))
         draft_declare_time(draft, "trial", trial);
     draft_declare_time(draft, "step", MAX(5 * trial, ten_calls));
@@ -105,18 +104,12 @@ static void draft_declare_all(const Draft *draft)
     draft_declare_times(draft, patience);
 }
 
-/* Of each probe, by the variables of those names. A quick failure is quick, so both are needed. */
+/* By the variables of those names. A failure can be quick, so both are needed. */
 static json_t *draft_promise(const Draft *draft, const char *success, const char *p95)
 {
-    json_t *conditions = json_array();
-    const char *name = NULL;
-    const json_t *probe = NULL;
-    json_object_foreach (draft->vantage->probes, name, probe) {
-        json_array_append_new(conditions, json_sprintf("%s.success >= ${%s}", name, success));
-        if (draft->vantage->sight != SIGHT_PROCESS)
-            json_array_append_new(conditions, json_sprintf("%s.p95 < ${%s}", name, p95));
-    }
-    return conditions;
+    bool timed = draft->vantage->sight != SIGHT_PROCESS;
+    return json_pack("[oo*]", json_sprintf("service.success >= ${%s}", success),
+                     timed ? json_sprintf("service.p95 < ${%s}", p95) : NULL);
 }
 
 static json_t *draft_steady(const Draft *draft)
@@ -127,20 +120,9 @@ static json_t *draft_steady(const Draft *draft)
     return conditions;
 }
 
-static json_t *draft_abort(const Draft *draft)
-{
-    json_t *rules = json_array();
-    const char *name = NULL;
-    const json_t *probe = NULL;
-    json_object_foreach (draft->vantage->probes, name, probe)
-        json_array_append_new(
-            rules, json_sprintf("%s.success < ${abort_below} over ${abort_window}", name));
-    return rules;
-}
-
 static json_t *draft_probes(const Draft *draft)
 {
-    json_t *probes = json_copy(draft->vantage->probes);
+    json_t *probes = json_pack("{sO}", "service", draft->vantage->probe);
     if (draft_judges_calls(draft) || draft_awaits_calls(draft))
         json_object_set_new(
             probes, "dependency",
@@ -159,7 +141,7 @@ static json_t *draft_fault(const Draft *draft, const Means *means, const char *l
     if (g_str_has_prefix(means->kind, "net."))
         json_object_set_new(fault, "protocol",
                             json_string(dependency->talk == TALK_DATAGRAM ? "udp" : "tcp"));
-    /* Under the probes' load, a kept connection is never silent for the default time. */
+    /* Under the probe's load, a kept connection is never silent for the default time. */
     if (g_str_has_prefix(means->kind, "http.") && dependency->pooled)
         json_object_set_new(fault, "quiet", json_string("5ms"));
     json_object_set_new(fault, "for", json_string(length));
@@ -181,20 +163,23 @@ static json_t *draft_step(const Draft *draft, const char *name, const char *leng
 
 static json_t *draft_steps(const Draft *draft)
 {
+    json_t *trial =
+        draft_has_trial(draft) ? draft_promise(draft, "trial_success", "fault_p95") : NULL;
+    json_t *full = draft_promise(draft, "success", "fault_p95");
+    /* A timeout shows in the first step. Later, a breaker may leave no call to judge. */
+    if (draft_judges_calls(draft) && draft->mishap->hangs)
+        json_array_append_new(trial ? trial : full,
+                              json_pack("{s{ss ss}}", "timeout", "calls", "dependency", "within",
+                                        "${gives_up_within}"));
+    else if (draft_judges_calls(draft))
+        json_array_append_new(full, json_string("dependency.rate <= ${most_calls}"));
+
     json_t *steps = json_array();
-    if (draft_has_trial(draft))
-        json_array_append_new(steps,
-                              draft_step(draft, "briefly", "${trial}",
-                                         draft_promise(draft, "trial_success", "fault_p95")));
-    if (draft_has_trial(draft) && draft_breaks_pool(draft))
+    if (trial)
+        json_array_append_new(steps, draft_step(draft, "briefly", "${trial}", trial));
+    if (trial && draft_breaks_pool(draft))
         json_array_append_new(steps, json_pack("{ss ss}", "name", "reconnect", "wait", "${trial}"));
-    json_t *expect = draft_promise(draft, "success", "fault_p95");
-    if (draft_judges_calls(draft))
-        json_array_append_new(expect, draft->mishap->hangs
-                                          ? json_pack("{s{ss ss}}", "timeout", "calls",
-                                                      "dependency", "within", "${gives_up_within}")
-                                          : json_string("dependency.rate <= ${most_calls}"));
-    json_array_append_new(steps, draft_step(draft, "at length", "${step}", expect));
+    json_array_append_new(steps, draft_step(draft, "at length", "${step}", full));
     return steps;
 }
 
@@ -217,11 +202,11 @@ char *draft_experiment(const Vantage *vantage, const Dependency *dependency, con
                          json_copy(vantage->vars)};
     draft_declare_all(&draft);
     g_autofree char *service = slug_make(vantage->service);
-    g_autoptr(json_t) document =
-        json_pack("{so so so so so so ss ss so}", "name",
-                  json_sprintf("%s-%s-%s", service, dependency->stem, mishap->name), "description",
-                  draft_describe(&draft), "vars", draft.vars, "probes", draft_probes(&draft),
-                  "steady", draft_steady(&draft), "abort", draft_abort(&draft), "baseline",
-                  "${baseline}", "recovery", "${recovery}", "steps", draft_steps(&draft));
+    g_autoptr(json_t) document = json_pack(
+        "{so so so so so s[s] ss ss so}", "name",
+        json_sprintf("%s-%s-%s", service, dependency->stem, mishap->name), "description",
+        draft_describe(&draft), "vars", draft.vars, "probes", draft_probes(&draft), "steady",
+        draft_steady(&draft), "abort", "service.success < ${abort_below} over ${abort_window}",
+        "baseline", "${baseline}", "recovery", "${recovery}", "steps", draft_steps(&draft));
     return document_format(document);
 }

@@ -10,13 +10,13 @@ static void worksheet_add_guess(Worksheet *worksheet, const Vantage *vantage,
                                 const Dependency *dependency, const Mishap *mishap,
                                 const char *file)
 {
-    bool blind = file && vantage->sight >= SIGHT_PORT;
+    bool blind = file && vantage->sight != SIGHT_GIVEN;
     FailureMode mode = {
         .component = g_strdup(vantage->service),
         .failure_mode = g_strdup_printf("%s %s", dependency->peer, mishap->phrase),
         .cause = g_strdup(mishap->cause),
         .effect = g_strdup_printf("%s (a guess, as are the scores%s)", mishap->effect,
-                                  blind ? "; the experiment cannot see what clients get" : ""),
+                                  blind ? "; the experiment may not see what clients get" : ""),
         .mitigation = g_strdup_printf("To confirm: %s", mishap->mitigation),
         .severity = (dependency->rate >= BUSY ? 7 : 4) + mishap->hangs,
         .occurrence = mishap->occurrence + (dependency->failures > 0 ? 2 : 0),

@@ -6,16 +6,7 @@
 #include "common/text.h"
 #include "controller/discover/dependency.h"
 
-#define MOST_PATHS 3
 #define LEAST_SUCCESS 60
-
-/* A path is replayed only if nothing in it can mean more to a URL or to a probe. */
-#define PLAIN_PATH "^/[A-Za-z0-9/._~%-]{0,200}\\z"
-
-/* These are answered without the dependencies, so they stay well while clients suffer. */
-#define IDLE_PATH                                                                                  \
-    "(^|[/_.-])(health(z|check)?|ready|readyz|readiness|a?live|livez|liveness|ping|status|stats|"  \
-    "metrics|version)([/_.-]|$)|\\.(ico|txt|css|js|png|jpe?g|gif|svg|webp|woff2?)$"
 
 Duration threshold_round(Duration value, Duration least, Duration most)
 {
@@ -23,7 +14,7 @@ Duration threshold_round(Duration value, Duration least, Duration most)
     return CLAMP((value + grain - 1) / grain * grain, least, most);
 }
 
-/* Declares the next variable of a series (`url`, `url2`), and returns a reference to it. */
+/* Declares the next variable of a series (`pid`, `pid2`), and returns a reference to it. */
 static json_t *vantage_declare(Vantage *vantage, const char *series, size_t index, json_t *value)
 {
     g_autofree char *name = index ? g_strdup_printf("%s%zu", series, index + 1) : g_strdup(series);
@@ -64,20 +55,15 @@ static char *service_name(const json_t *findings, const json_t *target)
 }
 
 /* Takes ownership of `subject`. */
-static void vantage_add_probe(Vantage *vantage, const char *kind, json_t *subject, bool inside)
+static void vantage_set_probe(Vantage *vantage, const char *kind, json_t *subject, bool inside)
 {
-    size_t count = json_object_size(vantage->probes);
-    g_autofree char *name = count ? g_strdup_printf("service%zu", count + 1) : g_strdup("service");
-    json_object_set_new(vantage->probes, name,
-                        json_pack("{so ss ss sO*}", kind, subject, "rate", "${rate}", "timeout",
-                                  "${timeout}", "inside", inside ? vantage->target : NULL));
+    vantage->probe = json_pack("{so ss ss sO*}", kind, subject, "rate", "${rate}", "timeout",
+                               "${timeout}", "inside", inside ? vantage->target : NULL);
 }
 
-static void vantage_add_url(Vantage *vantage, json_t *url, bool inside)
+static void vantage_set_url(Vantage *vantage, json_t *url, bool inside)
 {
-    vantage_add_probe(vantage, "http",
-                      vantage_declare(vantage, "url", json_object_size(vantage->probes), url),
-                      inside);
+    vantage_set_probe(vantage, "http", vantage_declare(vantage, "url", 0, url), inside);
 }
 
 /* Where a client reaches it, or NULL unless it is TCP. */
@@ -93,63 +79,46 @@ static char *listener_address(const json_t *listener)
                            message_integer(listener, "port"));
 }
 
-static bool path_is_telling(const char *path)
-{
-    return path && g_regex_match_simple(PLAIN_PATH, path, 0, 0) &&
-           !g_regex_match_simple(IDLE_PATH, path, G_REGEX_CASELESS, 0);
-}
-
-static bool listener_is_telling(const json_t *listener)
-{
-    const json_t *paths = json_object_get(listener, "paths");
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        if (path_is_telling(json_string_value(json_array_get(paths, i))))
-            return true;
-    return false;
-}
-
-/* The busiest of those with a path to replay, or else of all. */
+/* The busiest that is TCP, or NULL. */
 static const json_t *listener_choose(const json_t *listens)
 {
-    const json_t *best = NULL, *listener = NULL;
-    bool best_tells = false;
+    const json_t *best = NULL;
     double best_rate = -1;
     size_t index = 0;
+    const json_t *listener = NULL;
     json_array_foreach (listens, index, listener) {
         g_autofree char *address = listener_address(listener);
-        bool tells = listener_is_telling(listener);
         double rate = json_number_value(json_object_get(listener, "rate"));
-        if (address && (tells != best_tells ? tells : rate > best_rate)) {
+        if (address && rate > best_rate) {
             best = listener;
-            best_tells = tells;
             best_rate = rate;
         }
     }
     return best;
 }
 
-static Sight vantage_overhear(Vantage *vantage, const json_t *findings, bool inside)
+static Sight vantage_improvise(Vantage *vantage, const json_t *findings, bool inside)
 {
     /* In a target of several namespaces, an address does not say whose port it is. */
     bool scattered = json_is_true(json_object_get(findings, "netns")) && !inside;
     const json_t *listener = listener_choose(json_object_get(findings, "listens"));
     if (!listener || scattered) {
-        vantage_add_probe(vantage, "process",
+        vantage_set_probe(vantage, "process",
                           json_is_string(vantage->target) ? json_pack("{ss}", "everything", "true")
                                                           : json_incref(vantage->target),
                           false);
         return SIGHT_PROCESS;
     }
     g_autofree char *address = listener_address(listener);
-    const json_t *paths = json_object_get(listener, "paths");
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        const char *path = json_string_value(json_array_get(paths, i));
-        if (path_is_telling(path) && json_object_size(vantage->probes) < MOST_PATHS)
-            vantage_add_url(vantage, json_sprintf("http://%s%s", address, path), inside);
+    if (g_str_equal(message_text(listener, "protocol"), "http") &&
+        !json_is_true(json_object_get(listener, "guessed"))) {
+        /* Even a 404 shows that a worker was free, which an accepted connection does not. */
+        vantage_set_url(vantage, json_sprintf("http://%s/", address), inside);
+        json_object_set_new(vantage->probe, "expect_status",
+                            json_pack("[sss]", "2xx", "3xx", "4xx"));
+        return SIGHT_ROOT;
     }
-    if (json_object_size(vantage->probes) > 0)
-        return SIGHT_OVERHEARD;
-    vantage_add_probe(vantage, "tcp", vantage_declare(vantage, "address", 0, json_text(address)),
+    vantage_set_probe(vantage, "tcp", vantage_declare(vantage, "address", 0, json_text(address)),
                       inside);
     return SIGHT_PORT;
 }
@@ -184,10 +153,8 @@ static bool vantage_set_success(Vantage *vantage, const json_t *probe, bool insi
 Vantage *vantage_choose(const json_t *findings, const DiscoveryOptions *options, GError **error)
 {
     g_autoptr(Vantage) vantage = g_new(Vantage, 1);
-    *vantage = (Vantage){.service = service_name(findings, options->target),
-                         .vars = json_object(),
-                         .probes = json_object(),
-                         .success = 99};
+    *vantage = (Vantage){
+        .service = service_name(findings, options->target), .vars = json_object(), .success = 99};
     vantage_aim(vantage, options->target);
     bool inside = json_is_true(json_object_get(findings, "inside"));
     const json_t *probe = json_object_get(findings, "probe");
@@ -195,9 +162,9 @@ Vantage *vantage_choose(const json_t *findings, const DiscoveryOptions *options,
         inside = inside && !options->outside;
         if (!vantage_set_success(vantage, probe, inside, error))
             return NULL;
-        vantage_add_url(vantage, json_text(options->url), inside);
+        vantage_set_url(vantage, json_text(options->url), inside);
     }
-    vantage->sight = options->url ? SIGHT_GIVEN : vantage_overhear(vantage, findings, inside);
+    vantage->sight = options->url ? SIGHT_GIVEN : vantage_improvise(vantage, findings, inside);
     Duration usual = options->url ? finding_duration(probe, "p95")
                                   : latency_infer(json_object_get(findings, "dependencies"));
     vantage->steady_p95 = threshold_round(3 * usual, 100 * MILLISECOND, 15 * SECOND);
@@ -210,7 +177,7 @@ void vantage_free(Vantage *vantage)
     g_free(vantage->service);
     json_decref(vantage->vars);
     json_decref(vantage->target);
-    json_decref(vantage->probes);
+    json_decref(vantage->probe);
     g_free(vantage);
 }
 
@@ -219,9 +186,10 @@ const char *vantage_caveat(const Vantage *vantage)
     static const char *const caveats[] = {
         [SIGHT_GIVEN] = "A pass speaks only for the URL that was given, and not for what its "
                         "replies say.",
-        [SIGHT_OVERHEARD] = "The probes repeat GET requests that clients made. Check that those "
-                            "are safe to repeat and need the dependency, or draft again with "
-                            "--probe URL: a pass says nothing of other requests.",
+        [SIGHT_ROOT] = "The probe asks only for /, which may not need the dependency. So a pass "
+                       "cannot show that real requests worked: only that the service still "
+                       "answered, and how it treated "
+                       "its calls. Draft again with --probe URL to judge it as its clients do.",
         [SIGHT_PORT] = "No request is known, so a pass cannot show that clients got answers: only "
                        "that the port stayed open, and how the service treated its calls. Draft "
                        "again with --probe URL to judge it as its clients do.",

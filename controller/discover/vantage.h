@@ -4,14 +4,14 @@
 #include "controller/discover/discovery.h"
 
 /* From the best to the worst. */
-typedef enum { SIGHT_GIVEN, SIGHT_OVERHEARD, SIGHT_PORT, SIGHT_PROCESS } Sight;
+typedef enum { SIGHT_GIVEN, SIGHT_ROOT, SIGHT_PORT, SIGHT_PROCESS } Sight;
 
 typedef struct {
     Sight sight;
     char *service; /* a short, printable name */
-    json_t *vars;  /* the values of what `target` and `probes` refer to */
+    json_t *vars;  /* the values of what `target` and `probe` refer to */
     json_t *target;
-    json_t *probes;
+    json_t *probe;
     int success; /* per cent */
     Duration steady_p95, fault_p95;
 } Vantage;

@@ -29,6 +29,7 @@ FRESH_FOR = 0.7
 class Settings:
     """As they stand, the shop is protected."""
     checkout_timeout: float | None = 0.3
+    current_timeout: Callable[[], float | None] | None = None  # in its place, asked at each call
     duty_timeout: float | None = 0.15
     duty_breakers: bool = True
     copied: Collection[str] = tuple(RATES)  # the countries in checkout's copy
@@ -114,7 +115,8 @@ def run_duty(settings: Settings) -> None:
 
 def run_checkout(settings: Settings) -> None:
     countries = itertools.cycle(RATES)
-    quotes = Remembered(lambda country: call(DUTY, f"/duty/{country}", settings.checkout_timeout),
+    timeout = settings.current_timeout or (lambda: settings.checkout_timeout)
+    quotes = Remembered(lambda country: call(DUTY, f"/duty/{country}", timeout()),
                         with_breaker=True, countries=settings.copied)
 
     def answer(_: Request) -> Reply:

@@ -25,9 +25,10 @@ static json_t *json_of(const char *text)
     "{'peer': '10.0.0.2:53', 'transport': 'tcp', 'protocol': 'dns', 'connections': 1},"            \
     "{'peer': '10.0.0.3:8125', 'transport': 'udp', " BUSY "},"                                     \
     "{'peer': '/run/a.sock', 'transport': 'unix'}]"
-#define LISTENS(paths)                                                                             \
+#define LISTENS(protocol)                                                                          \
     "'listens': [{'address': '::', 'port': 9090, 'transport': 'tcp', 'rate': 1},"                  \
-    "{'address': '0.0.0.0', 'port': 8080, 'transport': 'tcp', 'rate': 9, 'paths': [" paths "]}], "
+    "{'address': '0.0.0.0', 'port': 8080, 'transport': 'tcp', 'rate': 9, 'protocol': '" protocol   \
+    "'}], "
 
 /* Each draft must load with no warning. */
 static json_t *drafts_of(const char *found, const char *aim, const char *url)
@@ -87,16 +88,14 @@ static void each_protocol_gets_the_faults_that_fit(void **state G_GNUC_UNUSED)
 static void the_best_probe_is_taken_and_its_limits_are_told(void **state G_GNUC_UNUSED)
 {
     const char *file = "10.0.0.1-80-slow.yaml";
-    json_t *drafts = drafts_of(
-        "{'inside': true, 'netns': true, " LISTENS("'/healthz', '/{{id}}', '/a.css', '/cart', '/'")
-            DEPENDENCIES "}",
-        "{'container': 'shop'}", NULL);
-    assert_draft(file, "url: http://127.0.0.1:8080/cart\n  url2: http://127.0.0.1:8080/\n  peer");
+    json_t *drafts = drafts_of("{'inside': true, 'netns': true, " LISTENS("http") DEPENDENCIES "}",
+                               "{'container': 'shop'}", NULL);
+    assert_draft(file, "url: http://127.0.0.1:8080/\n");
     assert_draft(file, "inside:\n      container: ${container}");
-    assert_draft(file, "service2.p95 < ${fault_p95}");
+    assert_draft(file, "The probe asks only");
     json_decref(drafts);
 
-    drafts = drafts_of("{" LISTENS("'/health'") DEPENDENCIES "}", "{'pid': ['7', '8']}", NULL);
+    drafts = drafts_of("{" LISTENS("redis") DEPENDENCIES "}", "{'pid': ['7', '8']}", NULL);
     assert_draft(file, "address: 127.0.0.1:8080");
     assert_draft(file, "within: ${gives_up_within}");
     assert_draft(file, "No request is known");
