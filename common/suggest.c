@@ -25,6 +25,13 @@ static unsigned edit_distance(const char *a, size_t a_length, const char *b, siz
     return cost[a_length][b_length];
 }
 
+bool suggest_is_typo(const char *given, const char *name)
+{
+    size_t given_length = strlen(given), name_length = strlen(name);
+    return MAX(given_length, name_length) <= LONGEST_NAME &&
+           edit_distance(given, given_length, name, name_length) <= 2;
+}
+
 static unsigned name_distance(const char *given, const char *name)
 {
     size_t given_length = strnlen(given, LONGEST_NAME + 1);

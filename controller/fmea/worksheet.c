@@ -126,15 +126,31 @@ static bool is_yaml(const char *path, const char *text)
            g_regex_match_simple("\\A(?:\\s|#.*)*+(---|title:|modes:|-\\s|[\\[{])", text, 0, 0);
 }
 
+/* What Excel calls plain "CSV", as UTF-8. NULL for UTF-16, and for text that starts out as UTF-8.
+ */
+static char *code_page_convert(const char *text, size_t length)
+{
+    const char *bad;
+    if (g_utf8_validate_len(text, length, &bad) || memchr(text, '\0', length) ||
+        g_utf8_strlen(text, bad - text) != bad - text)
+        return NULL;
+    return g_convert(text, (gssize)length, "UTF-8", "WINDOWS-1252", NULL, NULL, NULL);
+}
+
 Worksheet *worksheet_parse(const char *path, const char *text, size_t length, GError **error)
 {
     if (!check_not_workbook(path, text, length, error))
         return NULL;
-    g_autoptr(Source) source = document_decode(path, text, length, SIZE_SCALE, error);
+    g_autofree char *converted = code_page_convert(text, length);
+    bool code_page = converted && !is_yaml(path, converted);
+    g_autoptr(Source) source =
+        document_decode(path, code_page ? converted : text, code_page ? strlen(converted) : length,
+                        SIZE_SCALE, error);
     if (!source)
         return NULL;
     g_autoptr(Worksheet) worksheet = worksheet_new(NULL);
     worksheet->path = g_strdup(path);
+    worksheet->code_page = code_page;
     bool good = is_yaml(path, source->text) ? worksheet_read_yaml(worksheet, source, error)
                                             : worksheet_read_csv(worksheet, source, error);
     return good ? g_steal_pointer(&worksheet) : NULL;

@@ -19,7 +19,8 @@ extern const Param failure_mode_params[];
 
 typedef struct {
     char *path, *title;
-    GArray *modes; /* FailureMode, as written */
+    GArray *modes;  /* FailureMode, as written */
+    bool code_page; /* it was not UTF-8, and was read as Windows-1252 */
 } Worksheet;
 
 /* Fails with ERROR_INVALID, and names the row. */

@@ -100,6 +100,21 @@ static bool header_check_doubles(const Header *header, const CsvRow *row, GError
     return true;
 }
 
+/* Were it taken for an extra column, every row would seem never to have been tested. */
+static bool header_check_spelling(const Header *header, const CsvRow *row, GError **error)
+{
+    for (size_t i = 0; i < row->count && !header->columns[MODE_EXPERIMENT]; i++) {
+        if (!heading_resembles_experiment(row->cells[i]))
+            continue;
+        g_autofree char *column = csv_column_name(i), *shown = text_abridge(row->cells[i], 40);
+        return node_fail(error, NULL,
+                         "row %u, column %s: unknown heading '%s'; did you mean 'Experiment'? If "
+                         "not, start it with 'Other'",
+                         row->number, column, shown);
+    }
+    return true;
+}
+
 /* All that a row says, as a title that was typed with commas is several cells. NULL if nothing. */
 static char *row_text(const CsvRow *row)
 {
@@ -163,7 +178,8 @@ static bool reading_visit(const CsvRow *row, void *data, GError **error)
         Header header = header_of_row(row, reading->header.separator);
         if (header.missing == 0) {
             reading->header = header;
-            return header_check_doubles(&header, row, error);
+            return header_check_doubles(&header, row, error) &&
+                   header_check_spelling(&header, row, error);
         }
         g_autofree char *text = row_text(row);
         if (g_strcmp0(text, worksheet->title) == 0)

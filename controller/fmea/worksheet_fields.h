@@ -21,7 +21,10 @@ typedef enum {
 /* The field that a heading stands for, however it is spelt. */
 ModeField mode_field_of_heading(const char *heading);
 
-/* The same, but quick for a field's own name. */
+/* Whether a heading is "Experiment", or nearly. */
+bool heading_resembles_experiment(const char *heading);
+
+/* As mode_field_of_heading, but quick for a field's own name. */
 ModeField mode_field_of_key(const char *key);
 
 /* Trims a YAML scalar in place. NULL for the ways in which YAML says "nothing". */

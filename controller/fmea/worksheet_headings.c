@@ -1,3 +1,4 @@
+#include "common/suggest.h"
 #include "controller/fmea/worksheet_fields.h"
 
 #define HEADING_MAX_BYTES 200
@@ -55,4 +56,10 @@ ModeField mode_field_of_heading(const char *heading)
     while (field < MODE_FIELDS && !strstr(spellings[field], simple))
         field++;
     return field;
+}
+
+bool heading_resembles_experiment(const char *heading)
+{
+    g_autofree char *simple = heading_simplify(heading);
+    return suggest_is_typo(simple, " experiment ") || suggest_is_typo(simple, " experimentfile ");
 }

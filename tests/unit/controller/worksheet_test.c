@@ -63,6 +63,7 @@ static void test_saved_forms_read_the_same(void **state G_GNUC_UNUSED)
 {
     static const char *const forms[] = {
         "\xef\xbb\xbf" HEADER ROWS,
+        HEADER "caf\xe9,slow,\"late,\nor lost\",7,5,10\r\ncaf\xe9\xa0,down,,9,1,2\r\n",
         "sep=;\r\nItem;Potential Failure Mode;Potential Effect(s) of Failure;S;O;D\r\n"
         "café;slow;\"late,\r\nor lost\";7,0;5,00;10\r\n;down;;9;1;2",
         "Risks; all, of them\r\rCOMPONENT\tFailure_Mode\tEffects\tSev\tOcc.\tDetection (1-10)\r"
@@ -126,7 +127,10 @@ static void test_what_is_unclear_is_named(void **state G_GNUC_UNUSED)
         {"a.csv", HEADER "a,b,\"c,1,1,1\n", "row 2, column C: a quote"},
         {"a.csv", HEADER "a,b,\"c,1,1,1\na,b,\"c\",1,1,1\n", "row 2, column C: a quote"},
         {"a.csv", "\"Shop\n" HEADER, "row 1, column A: a quote"},
-        {"a.csv", HEADER "caf\xe9,b,,1,1,1\n", "a.csv:2:4: a byte that is not UTF-8"},
+        {"a.csv", HEADER "é,caf\xe9,,1,1,1\n", "a byte that is not UTF-8"},
+        {"a.csv", HEADER "caf\x81,b,,1,1,1\n", "a.csv:2:4: a byte that is not UTF-8"},
+        {"a.yml", "title: caf\xe9\nmodes: []\n", "a byte that is not UTF-8"},
+        {"a.csv", "Item,Failure,S,O,D,Experience,Expirement\n", "column G: unknown heading"},
         {"a.csv", HEADER "a,b,,\x1b[2J,1,1\n", "'\\x1b[2J'"},
         {"a.ods", "PK\3\4", "save the sheet as CSV"},
         {"a.yml", "title: Shop\n", "missing key 'modes'"},
