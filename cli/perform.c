@@ -81,8 +81,10 @@ Result *experiment_observe(const Experiment *experiment, const Options *options,
 
     g_autofree char *user = options->user ? g_strdup(options->user) : caller_name();
     g_autofree const char **sets = options_sets(options);
-    const Provenance provenance = {id, user, options->origin ? options->origin : "command",
-                                   experiment_path(experiment), sets};
+    g_autofree char *reach = reach_identify(&run.reach);
+    const Provenance provenance = {
+        id,   user, options->origin ? options->origin : "command", experiment_path(experiment),
+        sets, reach};
     Recorder *recorder = recorder_new(experiment, &provenance, settings);
     Notifier *notifier = notifier_new(experiment, &provenance, settings);
     run.observers[1] = recorder_observer(recorder);

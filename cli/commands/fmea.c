@@ -5,6 +5,22 @@
 #include "cli/terminal/writer.h"
 #include "common/protocol.h"
 
+/* A sheet that has lost its rows would pass any `--max-rpn`. */
+static Worksheet *worksheet_open(const char *path, GError **error)
+{
+    g_autoptr(Worksheet) worksheet = worksheet_load(path, error);
+    if (!worksheet)
+        return NULL;
+    if (worksheet->modes->len == 0) {
+        node_set_error(error, NULL, "%s has no failure modes", path);
+        return NULL;
+    }
+    if (worksheet->code_page)
+        output_complaint("the worksheet is not UTF-8, and was read as Windows-1252; if letters "
+                         "look wrong, save it as \"CSV UTF-8\"");
+    return g_steal_pointer(&worksheet);
+}
+
 static Ranking *ranking_read(const Worksheet *worksheet, const Options *options, GError **error)
 {
     g_autoptr(json_t) sets = json_array();
@@ -13,7 +29,9 @@ static Ranking *ranking_read(const Worksheet *worksheet, const Options *options,
             g_set_error(error, SQUALL_ERROR, ERROR_INVALID, "--set: a value must be UTF-8");
             return NULL;
         }
-    return ranking_new(worksheet, sets, options->fmea.stale_after, error);
+    const Reach reach = options_reach(options);
+    g_autofree char *identity = reach_identify(&reach);
+    return ranking_new(worksheet, sets, identity, options->fmea.stale_after, error);
 }
 
 /* The numbers of the rows that `--max-rpn` fails. */
@@ -92,7 +110,7 @@ static int fmea_main(const Invocation *invocation)
     }
     g_autoptr(json_t) runs = json_array();
     Campaign campaign = {runs, VERDICT_PASSED};
-    g_autoptr(Worksheet) worksheet = worksheet_load(invocation->operands->pdata[0], &error);
+    g_autoptr(Worksheet) worksheet = worksheet_open(invocation->operands->pdata[0], &error);
     g_autoptr(Ranking) ranking =
         worksheet ? ranking_settle(worksheet, options, &campaign, &error) : NULL;
     if (!ranking || !ranking_files_write(ranking, options, &error))

@@ -35,6 +35,15 @@ bool reach_is_wide(const Reach *reach)
     return reach->inventory || reach_folder(reach);
 }
 
+char *reach_identify(const Reach *reach)
+{
+    const char *path = reach->inventory ? reach->inventory : reach_folder(reach);
+    if (!path)
+        return g_strdup("");
+    g_autofree char *real = realpath(path, NULL);
+    return g_uri_escape_string(real ? real : path, "/", true);
+}
+
 static bool reach_check(const Reach *reach, GError **error)
 {
     return !(reach->inventory && reach->fleet) ||

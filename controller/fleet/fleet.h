@@ -16,6 +16,10 @@ typedef struct {
  * controller's credentials in /etc/squall/fleet. */
 bool reach_is_wide(const Reach *reach);
 
+/* Tells one inventory or fleet from another, by its real path, as UTF-8. Empty if it is not wide.
+ */
+char *reach_identify(const Reach *reach);
+
 typedef struct Fleet Fleet;
 
 /* Reads the hosts, and connects to a standing fleet's servers, which blocks. It has only this host

@@ -6,6 +6,7 @@
 #include "common/document.h"
 #include "common/protocol.h"
 #include "controller/report/extract.h"
+#include "controller/result.h"
 
 static const struct {
     const char *name, *label;
@@ -80,6 +81,14 @@ void evidence_free(Evidence *evidence)
     g_free(evidence);
 }
 
+static bool run_has_failed_step(const json_t *run)
+{
+    JSON_FOREACH (step, dossier_list(run, "steps"))
+        if (g_str_equal(message_text(step, "status"), step_status_name(STEP_FAILED)))
+            return true;
+    return false;
+}
+
 EvidenceState evidence_of_run(const json_t *run)
 {
     const char *verdict = message_text(run, "verdict");
@@ -88,14 +97,19 @@ EvidenceState evidence_of_run(const json_t *run)
     if (g_str_equal(verdict, "passed"))
         return checked ? EVIDENCE_HELD : EVIDENCE_UNTESTED;
 
-    /* An error, such as a rollback that failed, outranks in the verdict what had broken before. */
+    /* An error, a refusal or a stop outranks in the verdict what had broken before. */
     bool began =
         json_is_number(json_object_get(json_array_get(dossier_list(run, "steps"), 0), "started"));
-    bool tripped = dossier_has_check(run, "abort", "broken");
+    bool aborted = g_str_equal(verdict, "aborted");
+    bool tripped = dossier_has_check(run, "abort", "broken") &&
+                   (aborted || (began && g_str_equal(verdict, "error")));
     bool missed =
         dossier_has_check(run, "step", "broken") || dossier_has_check(run, "recovery", "broken");
-    bool broke = g_str_equal(verdict, "failed") || (g_str_equal(verdict, "aborted") && tripped) ||
-                 (g_str_equal(verdict, "error") && (missed || (began && tripped)));
+    /* A program that failed leaves no check, and a run that was killed has stored none. */
+    bool cut_short =
+        aborted || g_str_equal(verdict, "running") || g_str_equal(verdict, "interrupted");
+    bool broke = g_str_equal(verdict, "failed") || tripped || missed ||
+                 (cut_short && run_has_failed_step(run));
     return broke ? EVIDENCE_BROKE : EVIDENCE_UNTESTED;
 }
 
@@ -109,10 +123,12 @@ static void evidence_judge(Evidence *evidence, const json_t *run, Duration stale
     g_autofree char *digest = source_digest(experiment_files(evidence->experiment));
     bool changed = !g_str_equal(digest, message_text(run, "digest"));
     double age = history_now() - evidence->started;
+    const char *reason = message_text(run, "reason");
     evidence->state = evidence_of_run(run);
     if (evidence->state == EVIDENCE_BROKE)
-        evidence->note = g_strconcat(message_text(run, "reason"),
-                                     changed ? "; the experiment has changed since" : "", NULL);
+        evidence->note =
+            g_strconcat(*reason ? reason : "a step failed, in a run that has not ended",
+                        changed ? "; the experiment has changed since" : "", NULL);
     else if (changed)
         evidence->note = g_strdup("the experiment has changed since it held");
     else if (fabs(age) * SECOND > (double)stale_after)
@@ -122,12 +138,14 @@ static void evidence_judge(Evidence *evidence, const json_t *run, Duration stale
         evidence->state = EVIDENCE_STALE;
 }
 
-void evidence_gather(Evidence *evidence, SourceReader *reader, Duration stale_after)
+void evidence_gather(Evidence *evidence, SourceReader *reader, const char *reach,
+                     Duration stale_after)
 {
     if (!evidence->experiment || !evidence->real_path)
         return;
-    g_autoptr(json_t) run =
-        source_reader_find(reader, evidence->real_path, evidence->sets, run_is_evidence);
+    g_autoptr(json_t) run = source_reader_find(
+        reader, evidence->real_path, evidence->sets,
+        experiment_has_hosts(evidence->experiment) ? reach : "", run_is_evidence);
     if (!run)
         return;
     evidence->run = g_strdup(message_text(run, "id"));

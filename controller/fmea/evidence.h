@@ -40,8 +40,9 @@ Evidence *evidence_new(const char *path, const json_t *sets);
 void evidence_free(Evidence *evidence);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Evidence, evidence_free)
 
-/* Call it once. */
-void evidence_gather(Evidence *evidence, SourceReader *reader, Duration stale_after);
+/* Call it once. `reach` is from reach_identify, and matters only to an experiment with `hosts`. */
+void evidence_gather(Evidence *evidence, SourceReader *reader, const char *reach,
+                     Duration stale_after);
 
 /* Of a run's `verdict` and `result`: held, broke, or untested if it shows neither. */
 EvidenceState evidence_of_run(const json_t *run);

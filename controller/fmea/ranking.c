@@ -70,14 +70,15 @@ static bool ranking_check_sets(const Ranking *ranking, const json_t *sets, GErro
     return true;
 }
 
-static bool ranking_gather(Ranking *ranking, Duration stale_after, GError **error)
+static bool ranking_gather(Ranking *ranking, const char *reach, Duration stale_after,
+                           GError **error)
 {
     g_autoptr(History) history = history_open(false, error);
     if (!history)
         return false;
     SourceReader *reader = source_reader_new(history);
     PTR_ARRAY_FOREACH (Evidence, evidence, ranking->evidence)
-        evidence_gather(evidence, reader, stale_after);
+        evidence_gather(evidence, reader, reach, stale_after);
     return source_reader_finish(reader, error);
 }
 
@@ -89,15 +90,16 @@ static int risks_compare(const void *left, const void *right)
     return (int)(second->mode->severity - first->mode->severity);
 }
 
-Ranking *ranking_new(const Worksheet *worksheet, const json_t *sets, Duration stale_after,
-                     GError **error)
+Ranking *ranking_new(const Worksheet *worksheet, const json_t *sets, const char *reach,
+                     Duration stale_after, GError **error)
 {
     g_autoptr(Ranking) ranking = g_new0(Ranking, 1);
     ranking->worksheet = worksheet;
     ranking->risks = g_array_new(false, false, sizeof(Risk));
     ranking->evidence = g_ptr_array_new_with_free_func((GDestroyNotify)evidence_free);
     ranking_load(ranking, sets);
-    if (!ranking_check_sets(ranking, sets, error) || !ranking_gather(ranking, stale_after, error))
+    if (!ranking_check_sets(ranking, sets, error) ||
+        !ranking_gather(ranking, reach, stale_after, error))
         return NULL;
     g_array_sort(ranking->risks, risks_compare); /* which is stable */
     ARRAY_FOREACH (const Risk, risk, ranking->risks) {

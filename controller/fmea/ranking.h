@@ -23,9 +23,10 @@ typedef struct {
 } Ranking;
 
 /* Borrows the worksheet, and reads its experiments and the history. `sets` is an array of
- * "NAME=VALUE", or NULL; one that no experiment declares is ERROR_INVALID. */
-Ranking *ranking_new(const Worksheet *worksheet, const json_t *sets, Duration stale_after,
-                     GError **error);
+ * "NAME=VALUE", or NULL; one that no experiment declares is ERROR_INVALID. `reach` is as for
+ * evidence_gather. */
+Ranking *ranking_new(const Worksheet *worksheet, const json_t *sets, const char *reach,
+                     Duration stale_after, GError **error);
 void ranking_free(Ranking *ranking);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ranking, ranking_free)
 

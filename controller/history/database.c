@@ -174,8 +174,8 @@ static void database_attach(History *history, const char *name, int flags)
     sqlite3_file_control(history->connection, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
 }
 
-/* 0 if it has no tables yet. Those of another program, or of a later version, are a failure. */
-static int64_t database_version(History *history)
+/* Whether it has no tables yet. Any but those of this version are a failure. */
+static bool database_is_blank(History *history)
 {
     g_autoptr(json_t) marks =
         database_row(history,
@@ -184,20 +184,13 @@ static int64_t database_version(History *history)
                      NULL);
     int64_t version = message_integer(marks, "user_version");
     if (version == 0 && message_integer(marks, "tables") == 0)
-        return 0;
-    if (message_integer(marks, "application_id") != SCHEMA_APPLICATION || version < 1)
+        return !history->failure;
+    if (message_integer(marks, "application_id") != SCHEMA_APPLICATION)
         database_refuse(history, "it is another program's database", REMEDY_ASIDE);
     else if (version > SCHEMA_VERSION)
         database_refuse(history, "a later version of Squall wrote it",
                         "upgrade Squall, or " REMEDY_ASIDE);
-    return version;
-}
-
-static void database_upgrade(History *history)
-{
-    for (int64_t version = database_version(history); !history->failure && version < SCHEMA_VERSION;
-         version++)
-        database_execute(history, schema_steps[version]);
+    return false;
 }
 
 /* SQLite does not wait for the lock that this needs, if others are opening the new file too. */
@@ -216,15 +209,16 @@ static void database_connect_writer(History *history)
 {
     database_create_file(history);
     database_attach(history, history->path, SQLITE_OPEN_READWRITE);
-    bool current = database_version(history) == SCHEMA_VERSION;
+    bool blank = database_is_blank(history);
     database_execute(history, "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
                               "PRAGMA journal_size_limit = 4194304");
     if (!history->failure)
         database_start_log(history);
-    if (current)
+    if (!blank)
         return;
     database_execute(history, "BEGIN IMMEDIATE");
-    database_upgrade(history);
+    if (database_is_blank(history))
+        database_execute(history, schema_text);
     database_execute(history, "COMMIT");
 }
 
@@ -233,11 +227,11 @@ static void database_connect_reader(History *history)
     history->absent = access(history->path, F_OK) < 0 && errno == ENOENT;
     if (!history->absent) {
         database_attach(history, history->path, SQLITE_OPEN_READONLY);
-        history->absent = database_version(history) == 0 && !history->failure;
+        history->absent = database_is_blank(history);
     }
     if (history->absent) {
         database_attach(history, ":memory:", SQLITE_OPEN_READWRITE);
-        database_upgrade(history);
+        database_execute(history, schema_text);
     }
 }
 

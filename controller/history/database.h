@@ -6,7 +6,7 @@
 
 #include "controller/history/history.h"
 
-#define SCHEMA_VERSION 2
+#define SCHEMA_VERSION 1
 #define SCHEMA_APPLICATION 0x5351554c
 
 /* A run's verdict in SQL, also if its death has not been written down yet. */
@@ -27,8 +27,7 @@ struct History {
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
-/* Each brings the version of its index up to the next. Version 0 has no tables. */
-extern const char *const schema_steps[SCHEMA_VERSION];
+extern const char schema_text[];
 
 char *database_path(void);
 History *history_open_at(const char *path, bool writable, GError **error);

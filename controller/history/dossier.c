@@ -48,6 +48,7 @@ void dossier_complete(json_t *dossier, json_t *timeline, const GArray *points)
         json_object_set_new(dossier, "series",
                             series_from_points(json_object_get(dossier, "probes"), points));
     json_object_del(dossier, "probes");
+    json_object_del(dossier, "reach");
 }
 
 bool run_check_whole(History *history, const json_t *run)

@@ -12,6 +12,7 @@ typedef struct {
     const char *origin;      /* "command", "schedule", "api" or "fmea" */
     const char *path;        /* of the file, or NULL */
     const char *const *sets; /* the `--set` flags; ends with NULL, or is NULL */
+    const char *reach;       /* from reach_identify, or NULL */
 } Provenance;
 
 typedef struct Recorder Recorder;

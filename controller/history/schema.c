@@ -8,7 +8,7 @@
 
 #define OF_RUN "run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE"
 
-static const char first_tables[] =
+const char schema_text[] =
     "CREATE TABLE runs (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL,"
     " name TEXT NOT NULL, started REAL NOT NULL, elapsed REAL, verdict TEXT NOT NULL, reason TEXT,"
     " user TEXT, origin TEXT, phase TEXT, recovery_time REAL, faults JSON TEXT, hosts INTEGER,"
@@ -22,6 +22,9 @@ static const char first_tables[] =
 
     "CREATE TABLE setups (" OF_RUN " PRIMARY KEY, description TEXT, controller TEXT, path TEXT,"
     " sets JSON TEXT, files JSON TEXT, thresholds JSON TEXT, probes JSON TEXT);"
+    "CREATE TABLE sources (" OF_RUN " PRIMARY KEY, file TEXT NOT NULL, sets TEXT NOT NULL,"
+    " reach TEXT NOT NULL, digest TEXT NOT NULL);"
+    "CREATE INDEX sources_by_file ON sources (file, sets, reach);"
     "CREATE TABLE results (" OF_RUN " PRIMARY KEY, seed INTEGER, result JSON TEXT);"
     "CREATE TABLE places (" OF_RUN ", host TEXT NOT NULL, PRIMARY KEY (run, host)) WITHOUT ROWID;"
     "CREATE INDEX places_by_host ON places (host);"
@@ -37,12 +40,6 @@ static const char first_tables[] =
     "CREATE TRIGGER tally_ended AFTER UPDATE OF verdict ON runs"
     " WHEN old.verdict = 'running' AND new.verdict != 'running'" TALLY
 
-    "PRAGMA application_id = " G_STRINGIFY(SCHEMA_APPLICATION) "; PRAGMA user_version = 1;";
-
-static const char sources_table[] =
-    "CREATE TABLE sources (" OF_RUN " PRIMARY KEY, file TEXT NOT NULL, sets TEXT NOT NULL,"
-    " digest TEXT NOT NULL);"
-    "CREATE INDEX sources_by_file ON sources (file, sets);"
-    "PRAGMA user_version = 2;";
-
-const char *const schema_steps[SCHEMA_VERSION] = {first_tables, sources_table};
+    "PRAGMA application_id = " G_STRINGIFY(SCHEMA_APPLICATION) ";"
+                                                               "PRAGMA user_version = " G_STRINGIFY(
+                                                                   SCHEMA_VERSION) ";";

@@ -48,11 +48,12 @@ json_t *setup_describe(const Experiment *experiment, const Provenance *provenanc
         json_array_append_new(sets, json_text(*set));
 
     return json_pack(
-        "{so so sf so so so so? so so? so so so so}", "id", json_text(provenance->id), "name",
+        "{so so sf so so so so? so so? so so so so ss}", "id", json_text(provenance->id), "name",
         json_text(experiment->name), "started", history_now(), "user", json_text(provenance->user),
         "origin", json_text(provenance->origin), "faults", faults, "description",
         experiment->description ? json_text(experiment->description) : NULL, "controller",
         json_text(g_get_host_name()), "path", provenance->path ? json_text(provenance->path) : NULL,
         "sets", sets, "files", json_copy(experiment->files) ?: json_object(), "thresholds",
-        thresholds, "probes", probes);
+        thresholds, "probes", probes, "reach",
+        experiment->spreads && provenance->reach ? provenance->reach : "");
 }

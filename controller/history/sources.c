@@ -3,11 +3,9 @@
 #include "common/protocol.h"
 #include "controller/history/database.h"
 
-#define SOURCES_SINCE_VERSION 2
-
 struct SourceReader {
     History *history;
-    sqlite3_stmt *runs; /* NULL if the history is older than its table */
+    sqlite3_stmt *runs;
     sqlite3_stmt *points;
 };
 
@@ -39,12 +37,14 @@ void source_store(History *history, const json_t *record)
         return;
     g_autofree char *sets = source_sets_key(json_object_get(record, "sets"));
     g_autofree char *digest = source_digest(json_object_get(record, "files"));
-    g_autoptr(json_t) values = json_pack("{sO? ss ss}", "number", json_object_get(record, "number"),
-                                         "sets", sets, "digest", digest);
-    g_autoptr(sqlite3_stmt) insert = database_prepare(
-        history,
-        "INSERT INTO sources (file, run, sets, digest) VALUES (:file, :number, :sets, :digest)",
-        values);
+    g_autoptr(json_t) values =
+        json_pack("{sO? ss ss ss}", "number", json_object_get(record, "number"), "sets", sets,
+                  "reach", message_text(record, "reach"), "digest", digest);
+    g_autoptr(sqlite3_stmt) insert =
+        database_prepare(history,
+                         "INSERT INTO sources (file, run, sets, reach, digest)"
+                         " VALUES (:file, :number, :sets, :reach, :digest)",
+                         values);
     if (insert) /* as it is: JSON would make two names that are not UTF-8 the same */
         sqlite3_bind_text(insert, 1, file, -1, SQLITE_TRANSIENT);
     database_step(history, insert);
@@ -55,16 +55,13 @@ SourceReader *source_reader_new(History *history)
     SourceReader *reader = g_new0(SourceReader, 1);
     reader->history = history;
     database_begin(history, false);
-    g_autoptr(json_t) marks = database_row(history, "PRAGMA user_version", NULL);
-    if (message_integer(marks, "user_version") >= SOURCES_SINCE_VERSION)
-        reader->runs = database_prepare(
-            history,
-            "SELECT number, id, started, verdict, reason, digest, thresholds, probes, result"
-            " FROM sources CROSS JOIN runs ON number = sources.run"
-            " CROSS JOIN setups ON number = setups.run CROSS JOIN results ON number = results.run"
-            " WHERE file = ? AND sources.sets = ?"
-            " AND verdict IN ('passed', 'failed', 'aborted', 'error') ORDER BY sources.run DESC",
-            NULL);
+    reader->runs = database_prepare(
+        history,
+        "SELECT number, id, started, verdict, reason, digest, thresholds, probes, result"
+        " FROM sources CROSS JOIN runs ON number = sources.run"
+        " CROSS JOIN setups ON number = setups.run CROSS JOIN results ON number = results.run"
+        " WHERE file = ? AND sources.sets = ? AND reach = ? ORDER BY sources.run DESC",
+        NULL);
     reader->points = database_prepare(history, SQL_POINTS " WHERE run = ? ORDER BY at", NULL);
     return reader;
 }
@@ -79,13 +76,14 @@ bool source_reader_finish(SourceReader *reader, GError **error)
 }
 
 json_t *source_reader_find(SourceReader *reader, const char *real_path, const json_t *sets,
-                           bool (*accept)(const json_t *run))
+                           const char *reach, bool (*accept)(const json_t *run))
 {
     if (!reader->runs)
         return NULL;
     sqlite3_reset(reader->runs);
     sqlite3_bind_text(reader->runs, 1, real_path, -1, SQLITE_TRANSIENT);
     sqlite3_bind_text(reader->runs, 2, source_sets_key(sets), -1, free);
+    sqlite3_bind_text(reader->runs, 3, reach, -1, SQLITE_TRANSIENT);
     while (database_step(reader->history, reader->runs)) {
         g_autoptr(json_t) run = database_current_row(reader->runs);
         if (run_check_whole(reader->history, run) && accept(run))

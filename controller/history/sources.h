@@ -19,10 +19,10 @@ SourceReader *source_reader_new(History *history);
 bool source_reader_finish(SourceReader *reader, GError **error);
 
 /* The newest run that `accept` takes, of those of the file at `real_path` that had just these
- * `sets`, and passed, failed, were aborted or ended in an error; or NULL. A run is {number, id,
- * started, verdict, reason, digest, thresholds, probes, result}. */
+ * `sets` and this `reach`; or NULL. A run is {number, id, started, verdict, reason, digest,
+ * thresholds, probes, result}. The verdict of one that was killed may still be `running`. */
 json_t *source_reader_find(SourceReader *reader, const char *real_path, const json_t *sets,
-                           bool (*accept)(const json_t *run));
+                           const char *reach, bool (*accept)(const json_t *run));
 
 /* That run's Point, in order of time. */
 GArray *source_reader_points(SourceReader *reader, const json_t *run);

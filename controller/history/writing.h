@@ -7,7 +7,8 @@
 
 #define DOSSIER_VERSION 1
 
-/* The members of a dossier that are known before the run, and `probes`: [{name, kind}]. */
+/* The members of a dossier that are known before the run, with `reach`, and `probes`:
+ * [{name, kind}]. */
 json_t *setup_describe(const Experiment *experiment, const Provenance *provenance);
 
 /* A dossier but for its timeline and series: `setup` with `state`, and the count of hosts. */

@@ -110,3 +110,46 @@ def test_a_cooldown_is_waited_out_and_ctrl_c_stops_the_rest(box):
     ran = json.loads(command.exits(3).stdout)
     assert column(ran, "verdict", "runs") == ["passed", "aborted", "skipped"]
     assert column(ran, "evidence") == ["held", "untested", "untested"]
+
+
+def test_a_break_counts_though_its_run_is_stopped_or_killed(box):
+    down, hold = box.folder / "cut.down", box.folder / "hold"
+    trial(box, "cut", rollback=[{"run": ["sh", "-c", f"while [ -e {hold} ]; do sleep .05; done"]}])
+    sheet = box.write("sheet.csv", HEADINGS + "a,x,5,5,5,cut.yaml,\n")
+
+    def phase():
+        return json.loads(box.squall("history", "--json").exits(0).stdout)["runs"][0]["phase"]
+
+    for ending in signal.SIGINT, signal.SIGKILL:
+        assert column(fmea(box, 0, sheet, "--run"), "evidence") == ["held"]
+        down.touch()
+        hold.touch()
+        run = box.squall("run", box.folder / "cut.yaml")
+        eventually("the rollback", lambda: phase() == "rollback", 20)
+        run.process.send_signal(ending)
+        hold.unlink()
+        run.process.wait(20)
+        down.unlink()
+        assert column(fmea(box, 1, sheet, "--max-rpn", 100), "evidence") == ["broke"]
+
+
+def test_an_empty_sheet_is_refused_and_a_code_page_is_named(box):
+    sheet = box.write("sheet.csv", HEADINGS)
+    assert "no failure modes" in fmea(box, 2, sheet, "--max-rpn", 100)["reason"]
+    sheet.write_bytes((HEADINGS + "café,5 € lost,1,1,1,,\r\n").encode("cp1252"))
+    shown = box.squall("fmea", sheet, "--json").exits(0)
+    assert column(json.loads(shown.stdout), "failure_mode") == ["5 € lost"]
+    assert "Windows-1252" in shown.stderr
+
+
+def test_a_pass_on_one_inventory_is_no_evidence_for_another(box):
+    box.worker("app")
+    trial(box, "wide", {"fault": "process.pause", "target": {"cgroup": "app"}, "for": "100ms",
+                        "hosts": ["here"]})
+    sheet = box.write("sheet.csv", HEADINGS + "a,x,5,5,5,wide.yaml,\n")
+    staging, production = (box.write(name, {"hosts": {"here": {"local": True}}})
+                           for name in ("staging.yaml", "production.yaml"))
+    assert column(fmea(box, 0, sheet, "--run", "--inventory", staging), "evidence") == ["held"]
+    (box.folder / "link.yaml").symlink_to(staging)
+    fmea(box, 0, sheet, "--max-rpn", 1, "--inventory", box.folder / "link.yaml")
+    assert fmea(box, 1, sheet, "--max-rpn", 1, "--inventory", production)["unproven"] == [2]

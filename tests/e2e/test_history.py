@@ -29,8 +29,7 @@ def database(desk):
 def restore(desk, version):
     desk.state.mkdir(0o700)
     with database(desk) as stored:
-        for step in range(1, version + 1):
-            stored.executescript((ROOT / f"tests/fixtures/history-{step}.sql").read_text())
+        stored.executescript((ROOT / f"tests/fixtures/history-{version}.sql").read_text())
 
 
 def warning_of(run):
@@ -76,8 +75,8 @@ def test_version_1_is_read_whole_and_can_be_filtered(desk):
         assert "\x1b" not in shown and "[2Jb" in shown
 
 
-def test_version_2_ties_runs_to_their_files(desk):
-    restore(desk, 2)
+def test_version_1_ties_runs_to_their_files(desk):
+    restore(desk, 1)
     tour = desk.write("tour.yaml", history(desk, "0a", "--file")["text"])
     with database(desk) as stored:
         stored.execute("UPDATE sources SET file = ?", [str(tour.resolve())])
@@ -86,15 +85,6 @@ def test_version_2_ties_runs_to_their_files(desk):
     shown = desk.squall("fmea", sheet, "--set=pause=300ms", "--json")
     [row] = json.loads(shown.exits(0).stdout)["rows"]
     assert (row["evidence"], row["run"]) == ("held", "0a0a0a01")
-
-
-def test_version_1_gains_evidence_with_the_next_run(box):
-    restore(box, 1)
-    trial = box.experiment({"run": ["false"]})
-    sheet = box.write("sheet.csv", f"component,failure mode,S,O,D,experiment\na,b,1,1,1,{trial}")
-    assert "1 never tested" in box.squall("fmea", sheet).exits(0).stdout
-    assert not box.squall("run", "--json", trial).verdict("failed")["warnings"]
-    assert "1 broke" in box.squall("fmea", sheet).exits(0).stdout and len(ids(box)) == 3
 
 
 def test_runs_write_at_once_and_a_killed_one_stays(box):

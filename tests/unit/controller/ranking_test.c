@@ -27,7 +27,7 @@ static void run_store(const char *path, const char *const *sets, Verdict verdict
         experiment_load_file(&(LoadOptions){sets, .path = path}, NULL);
     assert_non_null(experiment);
     Recorder *recorder = recorder_new(
-        experiment, &(Provenance){"0a0a0a0a", "root", "command", path, sets}, &(Settings){0});
+        experiment, &(Provenance){"0a0a0a0a", "root", "command", path, sets, NULL}, &(Settings){0});
     g_autoptr(Result) result = result_new("0a0a0a0a", "trial");
     result->verdict = verdict;
     CheckResult check = {.phase = phase, .outcome = outcome};
@@ -44,7 +44,7 @@ static EvidenceState state_find(const char *path, const char *sets_json, Duratio
     g_autofree char *text = g_strconcat(HEADINGS "web,slow,5,5,5,", path, NULL);
     g_autoptr(Worksheet) worksheet = worksheet_parse("sheet.csv", text, strlen(text), NULL);
     g_autoptr(json_t) sets = json_loads(sets_json, 0, NULL);
-    g_autoptr(Ranking) ranking = ranking_new(worksheet, sets, stale_after, NULL);
+    g_autoptr(Ranking) ranking = ranking_new(worksheet, sets, "", stale_after, NULL);
     assert_non_null(ranking);
     return g_array_index(ranking->risks, Risk, 0).evidence->state;
 }
@@ -56,7 +56,7 @@ static void test_rows_rank_by_rpn_then_severity_then_as_written(G_GNUC_UNUSED vo
     static const char text[] = HEADINGS "a,x,2,6,5,one.yaml\nb,x,9,1,1,twin.yaml\nc,x,6,2,5,\n"
                                         "d,x,6,5,2,./one.yaml\ne,x,8,8,8,part.yaml\n";
     g_autoptr(Worksheet) worksheet = worksheet_parse("sheet.csv", text, strlen(text), NULL);
-    g_autoptr(Ranking) ranking = ranking_new(worksheet, NULL, MONTH, NULL);
+    g_autoptr(Ranking) ranking = ranking_new(worksheet, NULL, "", MONTH, NULL);
     g_autoptr(GString) seen = g_string_new(NULL);
     ARRAY_FOREACH (const Risk, risk, ranking->risks)
         g_string_append_printf(seen, "%s%d%s ", risk->mode->component, risk->rpn,
@@ -68,7 +68,7 @@ static void test_rows_rank_by_rpn_then_severity_then_as_written(G_GNUC_UNUSED vo
 
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) sets = json_pack("[ss]", "a=5", "c=5");
-    assert_null(ranking_new(worksheet, sets, MONTH, &error));
+    assert_null(ranking_new(worksheet, sets, "", MONTH, &error));
     assert_contains(error->message, "variable 'c'");
 }
 
@@ -113,8 +113,12 @@ static void test_only_a_pass_that_checked_mends_a_break(G_GNUC_UNUSED void **sta
     run_store("one.yaml", NULL, VERDICT_PASSED, "recovery", CHECK_HELD);
     runs_store_without_evidence();
     assert_state("one.yaml", EVIDENCE_HELD);
-    run_store("one.yaml", NULL, VERDICT_ERROR, "step", CHECK_BROKEN);
-    assert_state("one.yaml", EVIDENCE_BROKE);
+    static const Verdict masks[] = {VERDICT_ERROR, VERDICT_ABORTED, VERDICT_REFUSED};
+    for (size_t i = 0; i < G_N_ELEMENTS(masks); i++) {
+        run_store("one.yaml", NULL, VERDICT_PASSED, "step", CHECK_HELD);
+        run_store("one.yaml", NULL, masks[i], "step", CHECK_BROKEN);
+        assert_state("one.yaml", EVIDENCE_BROKE);
+    }
 }
 
 typedef struct {
