@@ -23,6 +23,7 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(INTERCEPT REQUIRED IMPORTED_TARGET libnghttp2 openssl>=3)
 
 include(cmake/fuzz.cmake)
+include(cmake/sanitize.cmake)
 include(cmake/bpf.cmake)
 include(cmake/embed.cmake)
 include(cmake/llhttp.cmake)
