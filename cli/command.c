@@ -6,12 +6,19 @@
 #include "controller/verdict.h"
 
 const Command *const commands[] = {
-    &command_run,    &command_inject,  &command_check,    &command_discover,
-    &command_status, &command_stop,    &command_approve,  &command_note,
-    &command_halt,   &command_resume,  &command_recover,  &command_fmea,
-    &command_report, &command_history, &command_schedule, &command_serve,
-    &command_doctor, &command_fleet,   &command_agent,    &command_warden,
-    &command_keeper, &command_scout,   &command_load,     NULL,
+    &command_run,      &command_inject,
+    &command_check,    &command_discover,
+    &command_status,   &command_stop,
+    &command_approve,  &command_note,
+    &command_halt,     &command_resume,
+    &command_recover,  &command_fmea,
+    &command_report,   &command_history,
+    &command_schedule, &command_serve,
+    &command_doctor,   &command_fleet,
+    &command_agent,    &command_warden,
+    &command_keeper,   &command_scout,
+    &command_load,     &command_describe,
+    &command_parse,    NULL,
 };
 
 Reach options_reach(const Options *options)
@@ -69,7 +76,8 @@ static bool invocation_take_operands(Invocation *invocation, GError **error)
     return true;
 }
 
-static int command_invoke(const Command *command, char *const *words, bool json, bool help)
+static int command_invoke(const Command *command, char *const *words, bool json, bool help,
+                          bool rehearsal)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Node) values = node_new_map();
@@ -86,7 +94,10 @@ static int command_invoke(const Command *command, char *const *words, bool json,
         !params_load(values, command->flags, &invocation.options, &error))
         return output_failure(error, json);
     invocation.options.seeded = node_get(values, "seed") != NULL;
-    return command->main(&invocation);
+    if (!rehearsal)
+        return command->main(&invocation);
+    return !command->vet || command->vet(&invocation, &error) ? VERDICT_PASSED
+                                                              : output_failure(error, json);
 }
 
 static bool word_asks_help(const char *word)
@@ -109,7 +120,7 @@ static size_t words_find_command(char *const *words)
     return words[place] ? place : 0;
 }
 
-int command_dispatch(char *const *words)
+static int words_dispatch(char *const *words, bool rehearsal)
 {
     bool json = words_contain(words, "--json") || words_contain(words, "--json=true");
     bool help = words_contain(words, "--help") || words_contain(words, "-h");
@@ -127,6 +138,16 @@ int command_dispatch(char *const *words)
             g_ptr_array_add(others, words[i]);
     g_autoptr(GError) error = NULL;
     const Command *command = command_find(words[place], &error);
-    return command ? command_invoke(command, (char *const *)others->pdata, json, help)
+    return command ? command_invoke(command, (char *const *)others->pdata, json, help, rehearsal)
                    : output_failure(error, json);
+}
+
+int command_dispatch(char *const *words)
+{
+    return words_dispatch(words, false);
+}
+
+int command_rehearse(char *const *words)
+{
+    return words_dispatch(words, true);
 }

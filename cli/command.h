@@ -139,6 +139,9 @@ struct Command {
     /* Optional: adds to the help, before the flags. */
     void (*add_help)(const Invocation *invocation, Page *page);
 
+    /* Optional, for `squall parse`: the checks of `main` that need nothing but the words. */
+    bool (*vet)(const Invocation *invocation, GError **error);
+
     /* Returns the exit status. */
     int (*main)(const Invocation *invocation);
 };
@@ -146,10 +149,14 @@ struct Command {
 extern const Command command_run, command_inject, command_check, command_status, command_stop,
     command_halt, command_resume, command_recover, command_doctor, command_agent, command_warden,
     command_load, command_keeper, command_scout, command_fleet, command_approve, command_report,
-    command_note, command_serve, command_schedule, command_history, command_fmea, command_discover;
+    command_note, command_serve, command_schedule, command_history, command_fmea, command_discover,
+    command_describe, command_parse;
 
 /* Ends with NULL. */
 extern const Command *const commands[];
 
 /* Runs the command that `words`, the program's arguments, name. Returns the exit status. */
 int command_dispatch(char *const *words);
+
+/* The same, but it stops short of carrying the command out. */
+int command_rehearse(char *const *words);

@@ -8,7 +8,7 @@
 
 #define FILE_LIMIT_MIB 1
 
-static const Param source_params[] = {
+const Param secret_params[] = {
     {"env", &param_text, offsetof(Secret, env), .help = "the variable that holds it"},
     {"file", &param_path, offsetof(Secret, file), .help = "the file that holds it"},
     {0},
@@ -21,7 +21,7 @@ static bool secret_parse(const Param *param, const Node *node, void *value, GErr
         return param_text.parse(param, node, &secret->text, error);
     if (node->kind != NODE_MAP || node->children->len != 1)
         return node_fail(error, node, "expected either {env: NAME} or {file: PATH}");
-    if (!params_load(node, source_params, secret, error))
+    if (!params_load(node, secret_params, secret, error))
         return false;
     if (secret->env && !g_regex_match_simple("^[A-Za-z_][A-Za-z0-9_]*\\z", secret->env, 0, 0))
         return node_fail(error, node_get(node, "env"),
@@ -31,7 +31,7 @@ static bool secret_parse(const Param *param, const Node *node, void *value, GErr
 
 static void secret_clear(G_GNUC_UNUSED const Param *param, void *value)
 {
-    params_clear(source_params, value);
+    params_clear(secret_params, value);
     g_clear_pointer(&((Secret *)value)->text, g_free);
 }
 

@@ -22,3 +22,6 @@ char *secret_read(const Secret *secret, GError **error);
 
 /* The whole of a file of credentials, such as a key. Fails in the same way. */
 GString *secret_file_read(const char *path, GError **error);
+
+/* The keys of a secret that is a map. */
+extern const Param secret_params[];

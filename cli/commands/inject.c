@@ -115,6 +115,12 @@ static Experiment *inject_load(const Invocation *invocation, GError **error)
     return experiment_load(document, &options, error);
 }
 
+static bool inject_vet(const Invocation *invocation, GError **error)
+{
+    g_autoptr(Experiment) experiment = inject_load(invocation, error);
+    return experiment != NULL;
+}
+
 static int inject_main(const Invocation *invocation)
 {
     g_autoptr(GError) error = NULL;
@@ -155,5 +161,6 @@ const Command command_inject = {
     .flags = inject_flags,
     .add_flags = inject_add_flags,
     .add_help = inject_add_help,
+    .vet = inject_vet,
     .main = inject_main,
 };

@@ -84,7 +84,7 @@ static const ParamType param_labels = {"MAP", sizeof(GHashTable *), labels_parse
 static const ParamType param_address = {"ADDRESS", sizeof(char *), address_parse, NULL,
                                         address_clear};
 
-static const Param host_params[] = {
+const Param host_params[] = {
     {"labels", &param_labels, offsetof(Host, labels), .help = "what experiments select it by"},
     {"addresses", &param_address, offsetof(Host, addresses), "how other hosts reach it",
      .flags = PARAM_LIST},
@@ -145,7 +145,7 @@ static bool entries_parse(const Param *param G_GNUC_UNUSED, const Node *node, vo
 
 static const ParamType param_entries = {"MAP", sizeof(GPtrArray *), entries_parse, NULL, NULL};
 
-static const Param roster_params[] = {
+const Param roster_params[] = {
     {"hosts", &param_entries, 0, "a map from each host's name to its keys",
      .flags = PARAM_REQUIRED},
     {0},

@@ -46,3 +46,7 @@ bool host_name_check(const char *name, GError **error);
 
 /* "web-1, web-2, web-3 and 7 more". `hosts` holds Host. */
 char *hosts_list(const GPtrArray *hosts);
+
+/* The keys of an inventory, and those that each of its hosts has beside way_params. */
+extern const Param roster_params[];
+extern const Param host_params[];

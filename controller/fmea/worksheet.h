@@ -42,3 +42,6 @@ static inline int failure_mode_rpn(const FailureMode *mode)
 {
     return (int)(mode->severity * mode->occurrence * mode->detection);
 }
+
+/* The top-level keys of a worksheet in YAML. */
+extern const Param worksheet_params[];

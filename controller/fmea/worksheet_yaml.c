@@ -76,15 +76,17 @@ static bool title_parse(const Param *param G_GNUC_UNUSED, const Node *node, void
     return true;
 }
 
+static const ParamType title_type = {"TEXT", .parse = title_parse};
+static const ParamType modes_type = {"LIST", .parse = modes_parse};
+
+const Param worksheet_params[] = {
+    {"title", &title_type, .help = "what the worksheet is about"},
+    {"modes", &modes_type, .help = "the list of failure modes", .flags = PARAM_REQUIRED},
+    {0},
+};
+
 bool worksheet_read_yaml(Worksheet *worksheet, const Source *source, GError **error)
 {
-    static const ParamType title_type = {"TEXT", .parse = title_parse};
-    static const ParamType modes_type = {"LIST", .parse = modes_parse};
-    static const Param params[] = {
-        {"title", &title_type, .help = "what the worksheet is about"},
-        {"modes", &modes_type, .help = "the list of failure modes", .flags = PARAM_REQUIRED},
-        {0},
-    };
     if (worksheet_skim_yaml(worksheet, source))
         return true;
     g_clear_pointer(&worksheet->title, g_free);
@@ -93,5 +95,5 @@ bool worksheet_read_yaml(Worksheet *worksheet, const Source *source, GError **er
     if (!root)
         return false;
     return root->kind == NODE_LIST ? modes_read(worksheet, root, error)
-                                   : params_load(root, params, worksheet, error);
+                                   : params_load(root, worksheet_params, worksheet, error);
 }

@@ -159,3 +159,16 @@ GPtrArray *step_resolve_peers(const Step *step, const json_t *spec, const GPtrAr
 /* Sets the length of the baseline, and warns of conditions that cannot be judged as written.
  * `document` is the experiment's map. */
 bool experiment_review(Experiment *experiment, const Node *document, GError **error);
+
+/* The keys of a target that is a command, and of a peer that is hosts. */
+extern const Param command_target_params[];
+extern const Param peer_group_params[];
+
+/* A sort of step other than a fault, named by the key that makes it one. */
+typedef struct {
+    const char *name;
+    const Param *params; /* beside step_params */
+} StepSort;
+
+/* Ends with a zeroed one. */
+extern const StepSort step_sorts[];

@@ -21,7 +21,7 @@ typedef struct {
     json_t *text;
 } FarEnd;
 
-static const Param group_params[] = {
+const Param peer_group_params[] = {
     {"hosts", &param_peer_selector, offsetof(PeerGroup, hosts), "the hosts at the far end",
      .flags = PARAM_REQUIRED},
     {"port", &param_ports, offsetof(PeerGroup, ports), .help = "their port, or a range"},
@@ -31,7 +31,7 @@ static const Param group_params[] = {
 static void group_free(void *data)
 {
     PeerGroup *group = data;
-    params_clear(group_params, group);
+    params_clear(peer_group_params, group);
     g_free(group->stand_in);
     g_free(group);
 }
@@ -46,7 +46,7 @@ static bool group_take(Step *step, Node *peer, GError **error)
     PeerGroup *group = g_new0(PeerGroup, 1);
     g_ptr_array_add(step->peer_groups, group);
     group->stand_in = g_strdup_printf("hosts-%u.invalid", step->peer_groups->len);
-    if (!params_load(peer, group_params, group, error))
+    if (!params_load(peer, peer_group_params, group, error))
         return false;
     g_clear_pointer(&peer->children, g_ptr_array_unref);
     peer->kind = NODE_SCALAR;

@@ -54,7 +54,7 @@ static const Param run_params[] = {
     {0},
 };
 
-static const Param command_params[] = {
+const Param command_target_params[] = {
     {"command", &param_any_text, offsetof(Step, words), "a program to start, and its arguments",
      .flags = PARAM_LIST},
     {0},
@@ -64,6 +64,20 @@ static const Param parallel_params[] = {
     {"parallel", &param_node, offsetof(Step, child_nodes), "steps that run together",
      .flags = PARAM_LIST},
     {0},
+};
+
+/* Composition turns such a step into `steps` before anything is loaded. */
+static const Param use_params[] = {
+    {"use", &param_text, .help = "an experiment file, whose steps run here"},
+    {"vars", &param_node, .help = "values for that file's variables"},
+    {0},
+};
+
+const StepSort step_sorts[] = {
+    {"wait", wait_params},         {"until", until_params},
+    {"run", run_params},           {"approve", approve_params},
+    {"parallel", parallel_params}, {"steps", sequence_params},
+    {"use", use_params},           {0},
 };
 
 static const char *const action_names[] = {[ACTION_FAULT] = "fault",
@@ -214,8 +228,8 @@ static bool load_fault_step(Step *step, const Node *node, const Experiment *expe
     step->owns_command = words != NULL;
     if (words && target->children->len > 1)
         return node_fail(error, target, "'command' is the whole target, and takes no other key");
-    if (words &&
-        !(params_load(target, command_params, step, error) && step_take_words(step, words, error)))
+    if (words && !(params_load(target, command_target_params, step, error) &&
+                   step_take_words(step, words, error)))
         return false;
     return words || experiment->command ? load_held_fault(step, node, experiment, error)
                                         : load_fault(step, node, experiment, error);

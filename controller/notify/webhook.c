@@ -5,7 +5,7 @@
 static const char *const format_names[] = {"json", "slack", "grafana", NULL};
 static const char *const event_names[] = {"start", "abort", "verdict", NULL};
 
-static const Param webhook_params[] = {
+const Param webhook_params[] = {
     {"url", &param_secret, offsetof(Webhook, url),
      "where to post: a URL, {env: NAME} or {file: PATH}", .flags = PARAM_REQUIRED},
     {"format", &param_choice, offsetof(Webhook, format), "what the receiver understands",

@@ -21,3 +21,6 @@ bool webhook_wants(const Webhook *webhook, WebhookEvent event);
 
 /* Reads and checks the URL. An error shows none of it. */
 char *webhook_read_url(const Webhook *webhook, GError **error);
+
+/* The keys of one webhook. */
+extern const Param webhook_params[];

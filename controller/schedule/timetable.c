@@ -15,7 +15,7 @@ struct Timetable {
     char *text;
 };
 
-static const Param timetable_params[] = {
+const Param timetable_params[] = {
     {"cron", &param_node, offsetof(Timetable, cron_node), .help = "five fields, or @daily"},
     {"random", &param_node, offsetof(Timetable, random_node),
      .help = "once in each such window, as in Mon-Fri 09:00-17:00"},

@@ -19,3 +19,6 @@ GTimeZone *timetable_zone(const Timetable *timetable);
 /* The first time after `after` at which the experiment `name` is due, in seconds since 1970. What
  * is random in it depends only on the name and the slot. */
 int64_t timetable_next(const Timetable *timetable, const char *name, int64_t after);
+
+/* The keys of a schedule that is a map. */
+extern const Param timetable_params[];
