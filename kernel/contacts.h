@@ -2,6 +2,7 @@
  * busy one's calls be reported, each with the number that it stands for. */
 #pragma once
 
+#include "kernel/hush.h"
 #include "kernel/language.h"
 #include "kernel/trail.h"
 
@@ -10,8 +11,8 @@ enum { DNS_PORT = 53, DNS_LENGTH_BYTES = 2, UDP_HEAD = 8 };
 /* The segments of a connection that are read for its protocol. */
 enum { LOOKS = 4 };
 
-enum { HUSHES = 65536 };
-enum hush { HUSH_NONE, HUSH_INBOUND, HUSH_BOTH };
+/* A doze is counted when it ends, so the last may be lost. It is at most this part of a streak. */
+enum { STREAK_PER_DOZE = 32 };
 
 /* The datagrams between one socket and one peer. */
 struct exchange {
@@ -37,37 +38,6 @@ struct {
     __uint(max_entries, 1 << 21);
 } dns_answers SEC(".maps");
 
-/* Most packets are a bystander's, or come in while no call is followed. A socket's hush lets those
- * pass without a look at its storage, which is several misses of the cache away. It lapses when the
- * rules change, or another socket takes its place. */
-MAP(BPF_MAP_TYPE_ARRAY, __u32, __u64, HUSHES, 0) hushes SEC(".maps");
-
-static __always_inline __u64 *hush_find(__u64 cookie)
-{
-    __u32 index = mix(0, cookie) % HUSHES;
-    return bpf_map_lookup_elem(&hushes, &index);
-}
-
-static __always_inline __u64 hush_make(__u64 cookie, __u32 judged, enum hush hush)
-{
-    return (cookie << 16 | (__u16)judged) << 2 | hush;
-}
-
-static __always_inline void hush_set(__u64 cookie, __u32 judged, enum hush hush)
-{
-    __u64 *place = hush_find(cookie);
-    if (place && *place != hush_make(cookie, judged, hush))
-        *place = hush_make(cookie, judged, hush);
-}
-
-static __always_inline bool packet_is_hushed(struct __sk_buff *skb, bool outbound)
-{
-    __u64 cookie = bpf_get_socket_cookie(skb);
-    const __u64 *place = hush_find(cookie);
-    return place && (*place == hush_make(cookie, generation, HUSH_BOTH) ||
-                     (!outbound && *place == hush_make(cookie, generation, HUSH_INBOUND)));
-}
-
 static __always_inline struct tally *tally_at(__u32 slot)
 {
     return bpf_map_lookup_elem(&tallies, &slot);
@@ -89,17 +59,20 @@ static __always_inline __u16 contact_enrol(const struct endpoints *ends, bool se
     return known ? (__u16)known->slot : 0;
 }
 
-/* Counts a turn. Returns how many it is to stand for, or 0 if it is no sample. */
-static __always_inline __u32 turn_draw(__u32 slot, bool served)
+/* Counts a turn, and those that were `slept` through before it. Returns how many it is to stand
+ * for, or 0 if it is no sample. */
+static __always_inline __u32 turn_draw(__u32 slot, bool served, __u32 slept)
 {
     struct tally *tally = tally_at(slot);
     if (!tally)
         return 0;
-    tally->turns++;
+    tally->turns += slept + 1;
+    tally->slept += slept;
     if (served || !slot)
         return 0;
-    __u32 weight = ++tally->unreported;
-    if ((__u64)bpf_get_prandom_u32() * (tally->turns / sampling_step + 1) >= CERTAIN)
+    __u32 weight = tally->unreported += slept + 1;
+    if ((__u64)bpf_get_prandom_u32() * (tally->turns / sampling_step + 1) >=
+        (__u64)CERTAIN * (slept + 1))
         return 0;
     tally->unreported = 0;
     return weight;
@@ -122,7 +95,7 @@ static __always_inline void trail_enrol(struct trail *trail, const struct endpoi
     count(&tally->connections, 1);
     trail->opening = !served;
     if (!served)
-        trail->weight = turn_draw(trail->contact, false);
+        trail->weight = turn_draw(trail->contact, false, 0);
 }
 
 __noinline int dns_answer_send(struct __sk_buff *skb, __u32 offset)
@@ -158,11 +131,37 @@ __noinline int trail_look(struct __sk_buff *skb, struct trail *trail, bool outbo
     return 0;
 }
 
+/* While each request is one segment, the socket's counters say how many turns a doze has missed. */
+static __always_inline void trail_wake(struct trail *trail, const struct bpf_tcp_sock *tcp)
+{
+    __u32 in = tcp->data_segs_in - trail->segments_in;
+    __u32 out = tcp->data_segs_out - trail->segments_out;
+    __u32 turns = in < out ? in : out;
+    trail->dozing = false;
+    trail->slept += turns;
+    trail->streak += turns;
+    trail->segments_in += turns;
+    trail->segments_out = trail->turned_at = tcp->data_segs_out;
+}
+
+/* In segments, and no longer than the usual gap between samples. It is random, so that it cannot
+ * keep step with a pattern in the calls. */
+static __always_inline __u32 trail_draw_doze(const struct trail *trail)
+{
+    const struct tally *tally = tally_at(trail->contact);
+    __u64 most = tally ? tally->turns / sampling_step : 0;
+    if (most > trail->streak / STREAK_PER_DOZE)
+        most = trail->streak / STREAK_PER_DOZE;
+    if (most > LONGEST_DOZE)
+        most = LONGEST_DOZE;
+    return most > 1 ? bpf_get_prandom_u32() % most + 1 : 0;
+}
+
 /* The socket's own counters show a turn without a look at the packet. A TLS handshake can be
  * followed only whole, so a connection's opening is sampled as one. */
 static __always_inline void trail_take_turn(struct trail *trail, const struct bpf_tcp_sock *tcp)
 {
-    bool turned = trail->segments_in != tcp->data_segs_in;
+    __u32 heard = tcp->data_segs_in - trail->segments_in;
     trail->segments_out = tcp->data_segs_out;
     if (trail->weight && trail->asking)
         return;
@@ -172,11 +171,16 @@ static __always_inline void trail_take_turn(struct trail *trail, const struct bp
             !trail->spoken || (trail->speech == SPEECH_TLS && trail->segments < EARLY_SEGMENTS);
         trail->spoken = true;
     }
-    if (trail->opening || !turned)
+    if (trail->opening || !heard)
         return;
     if (!trail->weight)
         trail->numbered = trail->asking = false;
-    trail->weight = turn_draw(trail->contact, trail->bearing == BEARING_SERVED);
+    bool served = trail->bearing == BEARING_SERVED;
+    __u32 request = served ? heard : tcp->data_segs_out - trail->turned_at;
+    trail->streak = request == 1 ? trail->streak + 1 : 0;
+    trail->turned_at = tcp->data_segs_out;
+    trail->weight = turn_draw(trail->contact, served, trail->slept);
+    trail->slept = 0;
 }
 
 /* Returns whether the packet is part of a call that is followed. */
@@ -190,13 +194,21 @@ static __always_inline bool trail_survey(struct __sk_buff *skb, struct trail *tr
     bool looks = trail->looks < LOOKS || trail->resolves;
     if (looks)
         trail_look(skb, trail, outbound);
-    if (outbound && trail->segments_out != tcp->data_segs_out)
+    if (outbound && trail->dozing)
+        trail_wake(trail, tcp);
+    bool speaks = outbound && trail->segments_out != tcp->data_segs_out;
+    if (speaks)
         trail_take_turn(trail, tcp);
     bool followed = trail->weight || trail->opening;
 
     /* A socket sends one packet at a time, so nothing can put back a hush that this lifts. */
-    if (outbound)
+    __u32 doze = speaks && !followed && !looks ? trail_draw_doze(trail) : 0;
+    if (doze) {
+        trail->dozing = true;
+        hush_set(trail->cookie, generation, hush_doze(tcp->data_segs_out + doze));
+    } else if (outbound) {
         hush_set(trail->cookie, generation, followed || looks ? HUSH_NONE : HUSH_INBOUND);
+    }
     return followed;
 }
 
@@ -222,7 +234,7 @@ static __always_inline void exchange_send(struct __sk_buff *skb, struct exchange
     exchange->dns = dns_sort_read(skb, offset) == DNS_QUERY;
     if (tally && exchange->dns)
         tally->language = LANGUAGE_DNS;
-    exchange->weight = turn_draw(exchange->contact, exchange->served);
+    exchange->weight = turn_draw(exchange->contact, exchange->served, 0);
     exchange->asked_at = exchange->weight ? bpf_ktime_get_ns() : 0;
 }
 

@@ -39,6 +39,7 @@ struct enrolment {
 struct tally {
     __u64 connections;
     __u64 turns;      /* requests served, datagrams sent, or chances to sample a call */
+    __u64 slept;      /* those of the turns that were worked out from counts of segments */
     __u64 answers;    /* datagrams */
     __u32 unreported; /* turns since the last sample */
     __u32 language;
@@ -48,6 +49,7 @@ static inline void tally_add(struct tally *sum, const struct tally *part)
 {
     sum->connections += part->connections;
     sum->turns += part->turns;
+    sum->slept += part->slept;
     sum->answers += part->answers;
     if (part->language && (!sum->language || part->language < sum->language))
         sum->language = part->language;

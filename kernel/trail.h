@@ -22,11 +22,14 @@ struct trail {
     bool numbered, asking, announced, left, released;
 
     /* Of a survey. */
-    bool enrolled, opening, spoken, resolves, sampled;
+    bool enrolled, opening, spoken, resolves, sampled, dozing;
     __u8 looks;
     __u16 contact;
     __u32 weight;                    /* of the call in hand; 0 if it is no sample */
     __u32 segments_in, segments_out; /* with data, when the target last sent some */
+    __u32 turned_at;                 /* `segments_out` at the last turn */
+    __u32 streak;                    /* turns in a row whose request was one segment */
+    __u32 slept;                     /* turns that its contact has yet to count */
 };
 
 struct segment {

@@ -131,6 +131,9 @@ static json_t *canvass_list_notes(Canvass *canvass, const Evidence *evidence, co
                                   const Selection *selection)
 {
     const struct tally *unlisted = &g_array_index(evidence->contacts, Contact, 0).tally;
+    uint64_t slept = 0;
+    ARRAY_FOREACH (const Contact, known, evidence->contacts)
+        slept += known->tally.slept;
     const struct {
         bool applies;
         const char *text;
@@ -141,6 +144,7 @@ static json_t *canvass_list_notes(Canvass *canvass, const Evidence *evidence, co
          "The target has more than " G_STRINGIFY(
              MAX_CONTACTS) " peers and ports, and the rest were not recorded."},
         {canvass->gapped, "Calls came faster than they could be read, so some are not counted."},
+        {slept > 0, "The rates of the busiest connections are estimated from TCP's counters."},
         {canvass->timings == MAX_TIMINGS, "Latencies are those of the earlier part of the watch."},
         {feed_totals(canvass->feed).lost_answers || directory_is_full(canvass->resolved),
          "There were too many DNS answers to keep, so some names may be missing."},

@@ -2,15 +2,18 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import re
 import socket
 import statistics
+import subprocess
 import time
 from pathlib import Path
 from typing import Iterator
 
-from tests.bench.figures import Figure, ratios
+from tests.bench.figures import Figure, alternate
+from tests.bench.switching import PacketPrograms
 from tests.bench.throughput import lay_out
 from tests.bench.usage import cpu_seconds, resident_mib
 from tests.e2e.discovering import Discovery
@@ -26,14 +29,18 @@ server {
     location / { proxy_pass http://far; proxy_http_version 1.1; proxy_set_header Connection ""; }
 }
 """
-PAIRS_PER_ROUND = 5
+SECONDS_PER_ROUND, PAIRS_PER_BLOCK = 15, 10
+SETTLING, TURN = 0.005, 0.02
 HOLDERS, CONNECTIONS_EACH = 10, 10000
+
+
+def wrk_command(seconds: int) -> list[str]:
+    return ["taskset", "-c", "1", "wrk", "-t1", "-c32", f"-d{seconds}s", "http://127.0.0.1:8080/"]
 
 
 def load(box: Sandbox, seconds: int = 1) -> tuple[int, float]:
     """The requests that were answered, and their rate."""
-    report = box.output(["taskset", "-c", "1", "wrk", "-t1", "-c32", f"-d{seconds}s",
-                         "http://127.0.0.1:8080/"], "client")
+    report = box.output(wrk_command(seconds), "client")
     assert "Socket errors" not in report and "Non-2xx" not in report, report
     return (int(re.findall(r"(\d+) requests in", report)[0]),
             float(re.findall(r"Requests/sec:\s+(\S+)", report)[0]))
@@ -55,27 +62,60 @@ def program_nanoseconds(pid: int) -> int:
                for spent in re.findall(r"run_time_ns:\s+(\d+)", info.read_text()))
 
 
+def segments_received() -> tuple[int, float]:
+    names, values = re.findall(r"Tcp: (.*)", Path("/proc/net/snmp").read_text())
+    return int(values.split()[names.split().index("InSegs")]), time.monotonic()
+
+
+def turn_rate() -> float:
+    """Of segments, of which each request makes the same number."""
+    time.sleep(SETTLING)
+    before, began = segments_received()
+    time.sleep(TURN)
+    after, ended = segments_received()
+    return (after - before) / (ended - began)
+
+
+def blocks_compare(programs: PacketPrograms, seconds: int) -> list[tuple[float, float]]:
+    """The unwatched rate and the watched one, in each block of turns."""
+    def watched_rate() -> float:
+        with programs.attached():
+            return turn_rate()
+
+    blocks, end = [], time.monotonic() + seconds
+    while time.monotonic() < end:
+        rates = alternate({"plain": turn_rate, "watched": watched_rate}, PAIRS_PER_BLOCK)
+        blocks.append((statistics.mean(rates["plain"]), statistics.mean(rates["watched"])))
+    return blocks
+
+
+def slowdown(box: Sandbox, agent: int, seconds: int) -> Iterator[Figure]:
+    with Discovery(box, SHOP):
+        load(box, 2)
+        client = box.spawn(wrk_command(2 * seconds), "client", stdout=subprocess.DEVNULL)
+        with contextlib.closing(PacketPrograms(agent)) as programs:
+            blocks = blocks_compare(programs, seconds)
+        assert client.poll() is None
+        client.kill()
+        client.wait()
+    losses = [100 - 100 * watched / plain for plain, watched in blocks]
+    mean = statistics.mean(losses)
+    margin = 2 * statistics.stdev(losses) / math.sqrt(len(losses))
+    yield Figure(f"    slowed by discovery, mean of {len(losses)} blocks", [mean], "%", at_most=2)
+    yield Figure("    its 95% confidence interval", [mean - margin, mean + margin], "%")
+
+
 def discovery(box: Sandbox, rounds: int) -> Iterator[Figure]:
-    """The proxy has one core to itself, and its client and upstream share the other. Each
-    watch is measured in its second second, when it follows about one call in forty."""
+    """The proxy has one core to itself, and its client and upstream share the other."""
     far = lay_out(box, 80).end
-    os.sched_setaffinity(start_nginx(box, "server", far).pid, {1})
+    agent = box.standing_agent().pid
+    os.sched_setaffinity(0, {1})
+    start_nginx(box, "server", far)
     near = End(box.host, "lo", "127.0.0.1", "::1")
     proxy = start_nginx(box, "shop", near, PROXY % far.ipv4, 8080)
     os.sched_setaffinity(proxy.pid, {0})
-    agent = box.standing_agent().pid
-    plain, watched = [load(box)[1]], []
-    for _ in range(PAIRS_PER_ROUND * rounds):
-        with Discovery(box, SHOP):
-            load(box)
-            watched.append(load(box)[1])
-        plain.append(load(box)[1])
-    around = [statistics.mean(pair) for pair in zip(plain, plain[1:])]
-    yield Figure("nginx as a proxy: unwatched", plain, "/s")
-    yield Figure("    slowed by discovery", [100 - share for share in ratios(watched, around, 100)],
-                 "%", at_most=2)
-    yield Figure("    one unwatched turn against the next",
-                 [abs(100 - share) for share in ratios(plain[1:], plain[:-1], 100)], "%")
+    yield Figure("nginx as a proxy: unwatched", [load(box)[1]], "/s")
+    yield from slowdown(box, agent, SECONDS_PER_ROUND * rounds)
 
     with Discovery(box, SHOP) as watch, programs_timed():
         before = program_nanoseconds(agent), cpu_seconds([agent])

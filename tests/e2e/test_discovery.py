@@ -223,6 +223,7 @@ def test_a_busy_peer_is_sampled(box, protocol):
     assert 9000 < peer["calls"] < 11000
     assert (1500 < peer["failures"] < 3500) if protocol == "http" else peer["failures"] == 0
     assert any("sample" in note for note in found["notes"])
+    assert any("estimated" in note for note in found["notes"])
 
 
 def see_hosts(hosts):
