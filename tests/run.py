@@ -5,20 +5,28 @@ import collections
 import os
 import signal
 import sys
+import zlib
 from dataclasses import replace
 
-from tests.guest import pool
+from tests.check import lint
+from tests.guest import image, machine, pool
+from tests.harness.chores import Chore
 from tests.harness.jobs import Counts, Job, all_jobs
 from tests.harness.kernels import IN_GUEST
+from tests.harness.sanitizers import SANITIZED
 from tests.harness.testing import Placement
 
+CORES = len(os.sched_getaffinity(0))
+MOST_JOBS = 8
 
-def run_jobs(jobs: list[Job], width: int) -> Counts:
+
+def run_jobs(jobs: list[Job], width: int, chores: list[Chore]) -> Counts:
     counts = Counts()
-    waiting = collections.deque(jobs)
-    running: dict[int, Job] = {}
+    # Neighbours are alike, so mixing them keeps the heavy ones from all running at once.
+    waiting = collections.deque(sorted(jobs, key=lambda job: zlib.crc32(job.name.encode())))
+    running: dict[int, Job] = {chore.start(): chore for chore in chores}
     while waiting or running:
-        while waiting and len(running) < width:
+        while waiting and sum(not isinstance(job, Chore) for job in running.values()) < width:
             job = waiting.popleft()
             running[job.start()] = job
         pid, status = os.wait()
@@ -41,24 +49,35 @@ def for_guest(job: Job, words: list[str]) -> bool:
     return job.placement.guest and any(word in job.name for word in asked)
 
 
+def fit_for_sanitizers(jobs: list[Job]) -> list[Job]:
+    for job in jobs:
+        if job.placement.unsanitized:
+            print(f"left out {job.name}: {job.placement.unsanitized}")
+    return [job for job in jobs if not job.placement.unsanitized]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test")
     parser.add_argument("words", nargs="*", help="run only the tests with one of these in the name")
-    parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
+    parser.add_argument("--jobs", type=int, help="run this many tests at once")
     parser.add_argument("--repeat", type=int, default=1, help="run each test this many times")
-    parser.add_argument("--lint-failed", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--lint", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     jobs = [job for _ in range(options.repeat) for job in all_jobs()]
     if IN_GUEST:
         jobs = [replace(job, placement=Placement()) for job in jobs if job.placement.guest]
     on_host = [job for job in jobs if for_host(job, options.words)]
     in_guest = [job for job in jobs if for_guest(job, options.words)]
+    if SANITIZED:
+        on_host, in_guest = fit_for_sanitizers(on_host), []
     if not on_host and not in_guest:
         parser.error("no test has such a name")
-    counts = run_jobs(on_host, options.jobs) + pool.run_jobs(in_guest, options.jobs)
-    if options.lint_failed:
-        print("FAIL lint: see the start of the output")
-        counts["failed"] += 1
+    chores = [Chore("lint", lambda: lint.check([]))] if options.lint else []
+    if on_host and in_guest and not machine.obstacle():
+        chores.append(Chore("the guest's packages", image.fill))
+    # A test on the host mostly waits, while a guest keeps a core busy.
+    counts = run_jobs(on_host, options.jobs or min(2 * CORES, MOST_JOBS), chores)
+    counts += pool.run_jobs(in_guest, options.jobs or min(CORES, MOST_JOBS))
     unexpected = counts["skipped"] and os.environ.get("CI") == "true"
     if unexpected:
         print("Under CI every test must run, so a skip fails the suite.")

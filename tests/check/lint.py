@@ -101,8 +101,8 @@ def all_jobs(files: list[Path]) -> list[Job]:
     return jobs + c_jobs([file for file in files if file.suffix == ".c"])
 
 
-def main() -> int:
-    files = [Path(name).resolve() for name in sys.argv[1:]] or project_files()
+def check(names: list[str]) -> int:
+    files = [Path(name).resolve() for name in names] or project_files()
     for file in files:
         if not file.is_file():
             sys.exit(f"{file} is not a file")
@@ -121,4 +121,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(check(sys.argv[1:]))

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from tests.harness import linux
-from tests.harness.project import BUILD
+from tests.harness.project import BUILD, become_owner
 
 KERNEL = "linux-image-amd64"
 PACKAGES = ["busybox-static", "kmod", "systemd", "dbus", "podman", "crun", "netavark", "iptables",
@@ -104,11 +104,7 @@ def fill() -> None:
 def prepare() -> bool:
     """Fills the folder if need be, as the owner of the build folder."""
     def as_owner() -> None:
-        owner = BUILD.stat()
-        if os.geteuid() == 0 and owner.st_uid != 0:
-            os.setgid(owner.st_gid)
-            os.setuid(owner.st_uid)
-        os.umask(0o022)
+        become_owner()
         fill()
 
     return linux.reap(linux.fork(as_owner)) == 0

@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass, field
 from typing import IO, Callable
 
-from tests.harness import linux, testing
+from tests.harness import linux, sanitizers, testing
 from tests.harness.project import BUILD
 from tests.harness.timing import scaled
 
@@ -58,7 +58,7 @@ class Job:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(self.log.fileno(), 1)
             os.dup2(self.log.fileno(), 2)
-            return self.body()
+            return sanitizers.watched(self.body) if sanitizers.SANITIZED else self.body()
 
         self.log = open(os.memfd_create("log"), "a+b")
         self.started = time.monotonic()

@@ -10,6 +10,16 @@ BUILD = Path(os.environ.get("SQUALL_BUILD_DIR", ROOT / "build"))
 SQUALL = BUILD / "squall"
 
 
+def become_owner() -> None:
+    """Under sudo, so that root leaves no file in another user's build folder."""
+    owner = BUILD.stat()
+    if os.geteuid() == 0 and owner.st_uid != 0:
+        os.setgid(owner.st_gid)
+        os.setuid(owner.st_uid)
+        os.environ["HOME"] = str(BUILD)
+    os.umask(0o022)
+
+
 def project_files() -> list[Path]:
     """Every file that git tracks or would track. It works in an unpacked archive too."""
     with tempfile.TemporaryDirectory() as empty:

@@ -102,6 +102,7 @@ class Placement(NamedTuple):
     host: bool = True
     guest: bool = False
     sampled: bool = True  # the guest runs it without being asked by name
+    unsanitized: str = ""  # why it cannot run under ASan
 
 
 def cases(**axes: Iterable[object]) -> Callable[[F], F]:
@@ -174,7 +175,8 @@ def expand(name: str, function: Callable[..., None], host_only: bool) -> Iterato
         values = {axis: value for axis, (_, value) in zip(axes, choice)}
         yield Test(f"{name}[{label}]" if choice else name, functools.partial(function, **values),
                    needs, Placement("host" in kernels, "guest" in kernels,
-                                    not sample or label in sample))
+                                    not sample or label in sample,
+                                    getattr(function, "unsanitized", "")))
     assert not unmet, f"{name} has no such cases: {unmet}"
 
 
