@@ -6,10 +6,14 @@
 
 typedef struct {
     Target target;
-    GArray *peers; /* Peer */
+    GArray *peers; /* Peer; or NULL */
+    int64_t port;  /* where it serves the calls; or 0 */
 } CallScope;
 
 extern const Param call_scope_params[];
+
+/* Fails with ERROR_INVALID unless it has either peers or a port. */
+bool call_scope_check(const CallScope *scope, GError **error);
 
 /* These numbers are in the protocol. */
 typedef enum {

@@ -12,6 +12,10 @@ enum { SHORTEST_BODY = 16 };
 /* Further requests are short and apart, and come more than once. The parts of one seldom are. */
 enum { LONGEST_REQUEST = 1024, REQUESTS_APART_NS = 5000000, PARTS_EXCUSED = 1 };
 
+/* Set before loading. Unless it is 0, the calls that the target serves there are the ones watched.
+ * Their trails are kept as the client would: what is `sent` comes in. */
+const volatile __u16 served_port;
+
 __noinline int trail_judge(struct trail *trail, const struct owner *owner, struct endpoints *ends)
 {
     if (!trail || !ends)
@@ -25,7 +29,10 @@ __noinline int trail_judge(struct trail *trail, const struct owner *owner, struc
     if (!trail_is_targets(trail, owner))
         trail->bearing = BEARING_NONE;
     else if (trail->opener == OPENER_PEER)
-        trail->bearing = BEARING_SERVED;
+        trail->bearing =
+            served_port && ends->local_port == served_port ? BEARING_WATCHED : BEARING_SERVED;
+    else if (served_port)
+        trail->bearing = BEARING_OTHER;
     else
         trail->bearing =
             rule_covers_traffic(watched_slot, ends, 0) ? BEARING_WATCHED : BEARING_OTHER;
@@ -170,7 +177,7 @@ __noinline int trail_send(struct __sk_buff *skb, struct trail *trail, const stru
     __u32 end = segment->sequence + segment->length;
     if (segment->flags & TCP_SYN) {
         /* Its process may have come to be known as the target's only since it dialled. */
-        if (trail->bearing == BEARING_WATCHED && trail->netns && !trail->announced)
+        if (trail->bearing == BEARING_WATCHED && trail->netns && !trail->announced && !served_port)
             trail_tell(trail, SIGHTING_DIALLED, 0);
         if (!trail->left)
             trail->sent = segment->sequence;
@@ -251,6 +258,40 @@ static __always_inline void trail_catch_up(struct trail *trail, const struct bpf
     trail->numbered = true;
 }
 
+/* A request that completes the handshake, as under TCP_DEFER_ACCEPT, passes as the listener's
+ * packet. Only the socket's counters show it, and they count a FIN as a byte. */
+static __always_inline void served_catch_up(struct trail *trail, const struct bpf_tcp_sock *tcp)
+{
+    if (!trail->numbered) {
+        trail->sent = tcp->rcv_nxt;
+        trail->burst = tcp->rcv_nxt - 1;
+        trail->asking = trail->netns && tcp->bytes_received > 1 && !tcp->bytes_acked;
+        if (trail->asking)
+            trail_tell(trail, SIGHTING_SENT, 0);
+    }
+    if (!trail->numbered || is_after(tcp->snd_nxt, trail->received))
+        trail->received = tcp->snd_nxt;
+    trail->numbered = true;
+}
+
+/* Whichever end closes first ends the connection's calls. */
+__noinline int trail_serve(struct __sk_buff *skb, struct trail *trail,
+                           const struct segment *segment, bool outbound)
+{
+    if (!trail || !segment)
+        return 0;
+    if (outbound)
+        trail_receive(skb, trail, segment);
+    else
+        trail_send(skb, trail, segment);
+    if (!(segment->flags & (TCP_FIN | TCP_RST)))
+        return 0;
+    if (trail->announced)
+        trail_tell(trail, SIGHTING_RELEASED, outbound ? SIGHTING_FAILED : 0);
+    trail->released = true;
+    return 0;
+}
+
 static __always_inline void packet_observe(struct __sk_buff *skb, bool outbound)
 {
     if (surveying && packet_is_hushed(skb, outbound))
@@ -271,6 +312,11 @@ static __always_inline void packet_observe(struct __sk_buff *skb, bool outbound)
     struct segment segment = {0};
     if (!segment_read(skb, &segment))
         return;
+    if (served_port && trail->bearing == BEARING_WATCHED) {
+        served_catch_up(trail, tcp);
+        trail_serve(skb, trail, &segment, outbound);
+        return;
+    }
     if (socket->state != BPF_TCP_SYN_SENT)
         trail_catch_up(trail, tcp);
     if (outbound)
@@ -367,7 +413,9 @@ SEC("cgroup/sock_release")
 int squall_released(struct bpf_sock *socket)
 {
     struct trail *trail = bpf_sk_storage_get(&trails, socket, 0, 0);
-    if (trail)
+
+    /* A server may close with its answer still unsent, so there the last packet tells. */
+    if (trail && (!served_port || socket->state == BPF_TCP_CLOSE))
         trail_release(trail, socket->state);
     return PASS;
 }

@@ -101,6 +101,9 @@ static inline bool probe_is_passive(const ProbeSpec *spec)
 /* Of a `calls` probe: its `target` and `peer` as written, for an agent. Borrowed. */
 json_t *probe_calls_scope(const ProbeSpec *spec);
 
+/* Whether it is a `calls` probe with a `port`. */
+bool probe_watches_served(const ProbeSpec *spec);
+
 /* Of a `command` probe: its words, which end with NULL. Else NULL. Borrowed. */
 char *const *probe_command_line(const ProbeSpec *spec);
 

@@ -29,10 +29,10 @@ static void draft_declare_time(const Draft *draft, const char *name, Duration va
     draft_declare(draft, name, UNIT_DURATION, (double)value);
 }
 
-/* Without the user's word that a probe needs the dependency, the calls are judged as well. */
+/* Where the service's errors cannot be seen, its calls are judged as well. */
 static bool draft_judges_calls(const Draft *draft)
 {
-    return draft->vantage->sight != SIGHT_GIVEN && dependency_shows_calls(draft->dependency);
+    return draft->vantage->sight >= SIGHT_ANSWERS && dependency_shows_calls(draft->dependency);
 }
 
 /* Then a service that never takes the dependency up again has not recovered. */
@@ -45,7 +45,7 @@ static bool draft_awaits_calls(const Draft *draft)
 
 static bool draft_has_trial(const Draft *draft)
 {
-    return draft->dependency->rate >= FREQUENT;
+    return draft->dependency->rate >= FREQUENT && draft->vantage->rate >= FREQUENT;
 }
 
 /* A refusal does not touch open connections, so those of a pool must be broken for it to tell. */
@@ -75,22 +75,36 @@ static void draft_declare_thresholds(const Draft *draft, Duration patience)
     draft_declare(draft, "abort_below", UNIT_SHARE, 0.5);
 }
 
+/* How long so many events take, in whole seconds and up to two minutes. */
+static Duration time_for(double count, double rate)
+{
+    return (Duration)ceil(count / fmax(rate, count / 120)) * SECOND;
+}
+
+/* For enough requests to judge a share of successes and a p95 by, with a quarter to spare. */
+static Duration draft_time_to_judge(const Draft *draft, int success)
+{
+    return time_for(1.25 * MAX(20, 100 / (100 - success)), draft->vantage->rate);
+}
+
 /* The abort rule's window holds the baseline and the trial, and the trial is under half of it. So a
  * service that breaks outright fails the trial, and only one that gives way later is aborted. */
 static void draft_declare_times(const Draft *draft, Duration patience)
 {
     Duration delay = 2 * patience, trial = MAX(3 * SECOND, delay);
-    double rate = draft->dependency->rate;
-    Duration ten_calls = (Duration)ceil(10 / fmax(rate, 10.0 / 120)) * SECOND;
+    if (draft_has_trial(draft))
+        trial = MAX(trial, draft_time_to_judge(draft, 90));
+    Duration enough = draft_time_to_judge(draft, draft->vantage->success);
+    Duration ten_calls = time_for(10, draft->dependency->rate);
     draft_declare_time(draft, "abort_window", 2 * trial + 2 * SECOND);
     draft_declare(draft, "rate", UNIT_RATE, DISCOVERY_PROBE_RATE);
     draft_declare_time(draft, "timeout", 3 * delay);
     if (g_strcmp0(draft->means->key, "delay") == 0)
         draft_declare_time(draft, "delay", delay);
-    draft_declare_time(draft, "baseline", trial + 2 * SECOND);
+    draft_declare_time(draft, "baseline", MAX(trial + 2 * SECOND, enough));
     if (draft_has_trial(draft))
         draft_declare_time(draft, "trial", trial);
-    draft_declare_time(draft, "step", MAX(5 * trial, ten_calls));
+    draft_declare_time(draft, "step", MAX(5 * trial, MAX(ten_calls, enough)));
     draft_declare_time(draft, "recovery", MINUTE);
 }
 
@@ -107,9 +121,23 @@ static void draft_declare_all(const Draft *draft)
 /* By the variables of those names. A failure can be quick, so both are needed. */
 static json_t *draft_promise(const Draft *draft, const char *success, const char *p95)
 {
-    bool timed = draft->vantage->sight != SIGHT_PROCESS;
-    return json_pack("[oo*]", json_sprintf("service.success >= ${%s}", success),
-                     timed ? json_sprintf("service.p95 < ${%s}", p95) : NULL);
+    json_t *conditions = json_array(), *probe = NULL;
+    const char *name = NULL;
+    json_object_foreach (draft->vantage->probes, name, probe) {
+        json_array_append_new(conditions, json_sprintf("%s.success >= ${%s}", name, success));
+        if (draft->vantage->sight != SIGHT_PROCESS)
+            json_array_append_new(conditions, json_sprintf("%s.p95 < ${%s}", name, p95));
+    }
+    if (draft->vantage->door)
+        json_array_append_new(conditions, json_sprintf("reachable.success >= ${%s}", success));
+    return conditions;
+}
+
+static json_t *draft_abort(const Draft *draft)
+{
+    return json_pack(
+        "[ss*]", "service.success < ${abort_below} over ${abort_window}",
+        draft->vantage->door ? "reachable.success < ${abort_below} over ${abort_window}" : NULL);
 }
 
 static json_t *draft_steady(const Draft *draft)
@@ -122,7 +150,9 @@ static json_t *draft_steady(const Draft *draft)
 
 static json_t *draft_probes(const Draft *draft)
 {
-    json_t *probes = json_pack("{sO}", "service", draft->vantage->probe);
+    json_t *probes = json_copy(draft->vantage->probes);
+    if (draft->vantage->door)
+        json_object_set(probes, "reachable", draft->vantage->door);
     if (draft_judges_calls(draft) || draft_awaits_calls(draft))
         json_object_set_new(
             probes, "dependency",
@@ -202,11 +232,11 @@ char *draft_experiment(const Vantage *vantage, const Dependency *dependency, con
                          json_copy(vantage->vars)};
     draft_declare_all(&draft);
     g_autofree char *service = slug_make(vantage->service);
-    g_autoptr(json_t) document = json_pack(
-        "{so so so so so s[s] ss ss so}", "name",
-        json_sprintf("%s-%s-%s", service, dependency->stem, mishap->name), "description",
-        draft_describe(&draft), "vars", draft.vars, "probes", draft_probes(&draft), "steady",
-        draft_steady(&draft), "abort", "service.success < ${abort_below} over ${abort_window}",
-        "baseline", "${baseline}", "recovery", "${recovery}", "steps", draft_steps(&draft));
+    g_autoptr(json_t) document =
+        json_pack("{so so so so so so ss ss so}", "name",
+                  json_sprintf("%s-%s-%s", service, dependency->stem, mishap->name), "description",
+                  draft_describe(&draft), "vars", draft.vars, "probes", draft_probes(&draft),
+                  "steady", draft_steady(&draft), "abort", draft_abort(&draft), "baseline",
+                  "${baseline}", "recovery", "${recovery}", "steps", draft_steps(&draft));
     return document_format(document);
 }

@@ -10,7 +10,7 @@ static void worksheet_add_guess(Worksheet *worksheet, const Vantage *vantage,
                                 const Dependency *dependency, const Mishap *mishap,
                                 const char *file)
 {
-    bool blind = file && vantage->sight != SIGHT_GIVEN;
+    bool blind = file && vantage->sight >= SIGHT_ANSWERS;
     FailureMode mode = {
         .component = g_strdup(vantage->service),
         .failure_mode = g_strdup_printf("%s %s", dependency->peer, mishap->phrase),

@@ -1,6 +1,7 @@
 #include "controller/discover/vantage.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "common/protocol.h"
 #include "common/text.h"
@@ -8,16 +9,28 @@
 
 #define LEAST_SUCCESS 60
 
+/* A port is judged if it has this share of the busiest one's requests. */
+#define LEAST_PORT_SHARE 0.1
+#define MOST_PORTS 8
+
+/* Requests a second. With fewer, it takes too long to see a hundred. */
+#define AMPLE_RATE 2.5
+
 Duration threshold_round(Duration value, Duration least, Duration most)
 {
     const Duration grain = 10 * MILLISECOND;
     return CLAMP((value + grain - 1) / grain * grain, least, most);
 }
 
+static char *series_name(const char *series, size_t index)
+{
+    return index ? g_strdup_printf("%s%zu", series, index + 1) : g_strdup(series);
+}
+
 /* Declares the next variable of a series (`pid`, `pid2`), and returns a reference to it. */
 static json_t *vantage_declare(Vantage *vantage, const char *series, size_t index, json_t *value)
 {
-    g_autofree char *name = index ? g_strdup_printf("%s%zu", series, index + 1) : g_strdup(series);
+    g_autofree char *name = series_name(series, index);
     json_object_set_new(vantage->vars, name, value);
     return json_sprintf("${%s}", name);
 }
@@ -55,15 +68,23 @@ static char *service_name(const json_t *findings, const json_t *target)
 }
 
 /* Takes ownership of `subject`. */
-static void vantage_set_probe(Vantage *vantage, const char *kind, json_t *subject, bool inside)
+static json_t *vantage_probe(const Vantage *vantage, const char *kind, json_t *subject, bool inside)
 {
-    vantage->probe = json_pack("{so ss ss sO*}", kind, subject, "rate", "${rate}", "timeout",
-                               "${timeout}", "inside", inside ? vantage->target : NULL);
+    return json_pack("{so ss ss sO*}", kind, subject, "rate", "${rate}", "timeout", "${timeout}",
+                     "inside", inside ? vantage->target : NULL);
 }
 
-static void vantage_set_url(Vantage *vantage, json_t *url, bool inside)
+static json_t *vantage_probe_process(const Vantage *vantage)
 {
-    vantage_set_probe(vantage, "http", vantage_declare(vantage, "url", 0, url), inside);
+    return vantage_probe(vantage, "process",
+                         json_is_string(vantage->target) ? json_pack("{ss}", "everything", "true")
+                                                         : json_incref(vantage->target),
+                         false);
+}
+
+static double listener_rate(const json_t *listener)
+{
+    return json_number_value(json_object_get(listener, "rate"));
 }
 
 /* Where a client reaches it, or NULL unless it is TCP. */
@@ -88,7 +109,7 @@ static const json_t *listener_choose(const json_t *listens)
     const json_t *listener = NULL;
     json_array_foreach (listens, index, listener) {
         g_autofree char *address = listener_address(listener);
-        double rate = json_number_value(json_object_get(listener, "rate"));
+        double rate = listener_rate(listener);
         if (address && rate > best_rate) {
             best = listener;
             best_rate = rate;
@@ -97,30 +118,63 @@ static const json_t *listener_choose(const json_t *listens)
     return best;
 }
 
-static Sight vantage_improvise(Vantage *vantage, const json_t *findings, bool inside)
+/* A port is listed once for each of its addresses. */
+static void vantage_watch_port(Vantage *vantage, const json_t *listener, GHashTable *watched)
 {
+    int64_t port = message_integer(listener, "port");
+    size_t index = json_object_size(vantage->probes);
+    if (index == MOST_PORTS || !g_hash_table_add(watched, GINT_TO_POINTER(port)))
+        return;
+    g_autofree char *name = series_name("service", index);
+    json_t *use = vantage_declare(vantage, "port", index, json_sprintf("%" PRId64, port));
+    json_object_set_new(vantage->probes, name,
+                        json_pack("{s{sO so} ss}", "calls", "target", vantage->target, "port", use,
+                                  "timeout", "${timeout}"));
+    vantage->rate = index ? fmin(vantage->rate, listener_rate(listener)) : listener_rate(listener);
+    if (!g_str_equal(message_text(listener, "protocol"), "http") ||
+        json_is_true(json_object_get(listener, "guessed")))
+        vantage->sight = SIGHT_ANSWERS;
+}
+
+static void vantage_watch_ports(Vantage *vantage, const json_t *listens, const json_t *busiest)
+{
+    g_autoptr(GHashTable) watched = g_hash_table_new(NULL, NULL);
+    vantage->sight = SIGHT_STATUSES;
+    vantage_watch_port(vantage, busiest, watched);
+    for (size_t i = 0; i < json_array_size(listens); i++) {
+        const json_t *listener = json_array_get(listens, i);
+        if (g_str_equal(message_text(listener, "transport"), "tcp") &&
+            listener_rate(listener) > LEAST_PORT_SHARE * listener_rate(busiest))
+            vantage_watch_port(vantage, listener, watched);
+    }
+    if (vantage->rate < AMPLE_RATE)
+        vantage->success = 95;
+}
+
+static bool vantage_improvise(Vantage *vantage, const json_t *findings, bool inside, GError **error)
+{
+    const json_t *listens = json_object_get(findings, "listens");
+    const json_t *busiest = listener_choose(listens);
+    if (!busiest && json_array_size(listens) > 0)
+        return raise_error(error, ERROR_REFUSED,
+                           "the target listens only on UDP or Unix sockets, where no draft could "
+                           "see its requests fail; give --probe URL");
+    if (!busiest) {
+        vantage->sight = SIGHT_PROCESS;
+        json_object_set_new(vantage->probes, "service", vantage_probe_process(vantage));
+        return true;
+    }
+    vantage_watch_ports(vantage, listens, busiest);
+
     /* In a target of several namespaces, an address does not say whose port it is. */
     bool scattered = json_is_true(json_object_get(findings, "netns")) && !inside;
-    const json_t *listener = listener_choose(json_object_get(findings, "listens"));
-    if (!listener || scattered) {
-        vantage_set_probe(vantage, "process",
-                          json_is_string(vantage->target) ? json_pack("{ss}", "everything", "true")
-                                                          : json_incref(vantage->target),
-                          false);
-        return SIGHT_PROCESS;
-    }
-    g_autofree char *address = listener_address(listener);
-    if (g_str_equal(message_text(listener, "protocol"), "http") &&
-        !json_is_true(json_object_get(listener, "guessed"))) {
-        /* Even a 404 shows that a worker was free, which an accepted connection does not. */
-        vantage_set_url(vantage, json_sprintf("http://%s/", address), inside);
-        json_object_set_new(vantage->probe, "expect_status",
-                            json_pack("[sss]", "2xx", "3xx", "4xx"));
-        return SIGHT_ROOT;
-    }
-    vantage_set_probe(vantage, "tcp", vantage_declare(vantage, "address", 0, json_text(address)),
-                      inside);
-    return SIGHT_PORT;
+    g_autofree char *address = listener_address(busiest);
+    vantage->door =
+        scattered
+            ? vantage_probe_process(vantage)
+            : vantage_probe(vantage, "tcp",
+                            vantage_declare(vantage, "address", 0, json_text(address)), inside);
+    return true;
 }
 
 /* As if a request made one call to each dependency. The cap keeps a long poll from excusing all. */
@@ -153,8 +207,11 @@ static bool vantage_set_success(Vantage *vantage, const json_t *probe, bool insi
 Vantage *vantage_choose(const json_t *findings, const DiscoveryOptions *options, GError **error)
 {
     g_autoptr(Vantage) vantage = g_new(Vantage, 1);
-    *vantage = (Vantage){
-        .service = service_name(findings, options->target), .vars = json_object(), .success = 99};
+    *vantage = (Vantage){.service = service_name(findings, options->target),
+                         .vars = json_object(),
+                         .probes = json_object(),
+                         .rate = DISCOVERY_PROBE_RATE,
+                         .success = 99};
     vantage_aim(vantage, options->target);
     bool inside = json_is_true(json_object_get(findings, "inside"));
     const json_t *probe = json_object_get(findings, "probe");
@@ -162,9 +219,12 @@ Vantage *vantage_choose(const json_t *findings, const DiscoveryOptions *options,
         inside = inside && !options->outside;
         if (!vantage_set_success(vantage, probe, inside, error))
             return NULL;
-        vantage_set_url(vantage, json_text(options->url), inside);
+        json_t *url = vantage_declare(vantage, "url", 0, json_text(options->url));
+        json_object_set_new(vantage->probes, "service",
+                            vantage_probe(vantage, "http", url, inside));
+    } else if (!vantage_improvise(vantage, findings, inside, error)) {
+        return NULL;
     }
-    vantage->sight = options->url ? SIGHT_GIVEN : vantage_improvise(vantage, findings, inside);
     Duration usual = options->url ? finding_duration(probe, "p95")
                                   : latency_infer(json_object_get(findings, "dependencies"));
     vantage->steady_p95 = threshold_round(3 * usual, 100 * MILLISECOND, 15 * SECOND);
@@ -177,7 +237,8 @@ void vantage_free(Vantage *vantage)
     g_free(vantage->service);
     json_decref(vantage->vars);
     json_decref(vantage->target);
-    json_decref(vantage->probe);
+    json_decref(vantage->probes);
+    json_decref(vantage->door);
     g_free(vantage);
 }
 
@@ -186,13 +247,13 @@ const char *vantage_caveat(const Vantage *vantage)
     static const char *const caveats[] = {
         [SIGHT_GIVEN] = "A pass speaks only for the URL that was given, and not for what its "
                         "replies say.",
-        [SIGHT_ROOT] = "The probe asks only for /, which may not need the dependency. So a pass "
-                       "cannot show that real requests worked: only that the service still "
-                       "answered, and how it treated "
-                       "its calls. Draft again with --probe URL to judge it as its clients do.",
-        [SIGHT_PORT] = "No request is known, so a pass cannot show that clients got answers: only "
-                       "that the port stayed open, and how the service treated its calls. Draft "
-                       "again with --probe URL to judge it as its clients do.",
+        [SIGHT_STATUSES] = "The requests of real clients are judged, so run it under their load. A "
+                           "pass speaks for their statuses and times on the ports in vars, and "
+                           "not for what the replies say. Of 4xx, only 408 and 429 are failures.",
+        [SIGHT_ANSWERS] = "The requests of real clients are judged, so run it under their load. "
+                          "Errors cannot be read in this protocol, so a pass shows only that "
+                          "clients were answered in time, even if every answer was an error. To "
+                          "judge the answers, add a probe or draft again with --probe URL.",
         [SIGHT_PROCESS] = "No port is known, so a pass cannot show that the service did its work: "
                           "only that it stayed alive, and how it treated its calls. Add a probe of "
                           "that work, or draft again with --probe URL.",

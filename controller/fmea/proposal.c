@@ -158,8 +158,8 @@ static void proposal_take_probe(Proposal *proposal, const json_t *run, const GAr
                                 unsigned index)
 {
     const json_t *probe = json_array_get(json_object_get(run, "probes"), index);
-    if (g_str_equal(message_text(probe, "kind"), "calls")) /* it sees the fault, not the harm */
-        return;
+    if (g_str_equal(message_text(probe, "kind"), "calls") && !json_object_get(probe, "served"))
+        return; /* it sees the fault, not the harm */
     const char *name = message_text(probe, "name");
     g_autoptr(GArray) own = g_array_new(false, false, sizeof(Point));
     ARRAY_FOREACH (const Point, point, points)

@@ -42,8 +42,10 @@ json_t *setup_describe(const Experiment *experiment, const Provenance *provenanc
 
     json_t *probes = json_array(), *sets = json_array();
     PTR_ARRAY_FOREACH (const NamedProbe, probe, experiment->probes)
-        json_array_append_new(probes, json_pack("{so ss}", "name", json_text(probe->name), "kind",
-                                                probe->spec->kind->name));
+        json_array_append_new(probes,
+                              json_pack("{so ss so*}", "name", json_text(probe->name), "kind",
+                                        probe->spec->kind->name, "served",
+                                        probe_watches_served(probe->spec) ? json_true() : NULL));
     for (const char *const *set = provenance->sets; set && *set; set++)
         json_array_append_new(sets, json_text(*set));
 

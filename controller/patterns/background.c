@@ -9,6 +9,7 @@
  */
 #define FASTEST_CHECK (100 * MILLISECOND)
 #define STEADINESS 0.25
+#define LEAST_ROTATION 3
 
 /* How many times its usual rate the background may reach in a fault. */
 #define MOST_SURGE 2
@@ -25,6 +26,7 @@ typedef struct {
     unsigned count, inside;
     Instant last;
     Duration shortest, longest; /* between two */
+    bool rotated;               /* it takes turns with others, which together are the load */
 } Class;
 
 static int interval_compare(const void *one, const void *other)
@@ -76,6 +78,29 @@ static bool call_is_inside(const Background *background, const Episode *call)
                    interval_locate);
 }
 
+static bool class_is_steady(const Class *class)
+{
+    return class->count > 1 && class->shortest >= FASTEST_CHECK &&
+           (double)(class->longest - class->shortest) <= STEADINESS * (double)class->longest;
+}
+
+/* URLs that are called in turn are each as slow and steady as a check. But they are called equally
+ * often, and together they are most of the calls, and faster than a check. */
+static void classes_mark_rotation(GHashTable *classes, size_t calls)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(classes);
+    g_autofree unsigned *with_count = g_new0(unsigned, calls + 2);
+    for (const GList *link = all; link; link = link->next)
+        with_count[((const Class *)link->data)->count] += class_is_steady(link->data);
+    for (const GList *link = all; link; link = link->next) {
+        Class *class = link->data;
+        const unsigned *near = &with_count[class->count];
+        unsigned turns = near[-1] + near[0] + near[1];
+        class->rotated = turns >= LEAST_ROTATION && class->shortest < turns * FASTEST_CHECK &&
+                         (double)turns * class->count > MOST_BACKGROUND * (double)calls;
+    }
+}
+
 static GHashTable *classes_gather(const Background *background, Stretch baseline)
 {
     GHashTable *classes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -93,6 +118,7 @@ static GHashTable *classes_gather(const Background *background, Stretch baseline
         class->count++;
         class->inside += call_is_inside(background, call);
     }
+    classes_mark_rotation(classes, stretch_length(baseline));
     return classes;
 }
 
@@ -110,11 +136,10 @@ static bool scene_has_load_of(const Scene *scene, size_t count)
 /* A check may keep step with the load by chance, and a slow load is always under way. */
 static bool class_is_background(const Class *class, const Scene *scene, size_t calls, bool driven)
 {
-    bool steady = class->count > 1 && class->shortest >= FASTEST_CHECK &&
-                  (double)(class->longest - class->shortest) <= STEADINESS * (double)class->longest;
     if (driven && class->inside * 2 < class->count)
         return true;
-    return steady && class->count < MOST_BACKGROUND * (double)calls &&
+    return class_is_steady(class) && !class->rotated &&
+           class->count < MOST_BACKGROUND * (double)calls &&
            (class->inside < class->count || !scene_has_load_of(scene, class->count));
 }
 

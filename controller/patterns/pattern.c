@@ -32,7 +32,7 @@ const ParamType param_probe = {"PROBE", sizeof(ProbeChoice), choice_parse, choic
 bool probe_choose(ProbeChoice *choice, ProbeWant want, const Node *map, const char *key,
                   GHashTable *probes, GError **error)
 {
-    static const char *const wanted[] = {[WANT_CALLS] = "a 'calls' probe",
+    static const char *const wanted[] = {[WANT_CALLS] = "a 'calls' probe with a 'peer'",
                                          [WANT_LOAD] = "a probe that sends requests",
                                          [WANT_HTTP] = "an 'http' probe",
                                          [WANT_VALUE] = "a probe that gives a value"};
@@ -43,7 +43,7 @@ bool probe_choose(ProbeChoice *choice, ProbeWant want, const Node *map, const ch
         return node_locate(error, node_get(map, key));
     const ProbeSpec *spec = choice->probe->spec;
     const bool suits[] = {
-        [WANT_CALLS] = probe_is_passive(spec),
+        [WANT_CALLS] = probe_is_passive(spec) && !probe_watches_served(spec),
         [WANT_LOAD] = !probe_is_passive(spec) && (spec->measures & MEASURES_REQUESTS),
         [WANT_HTTP] = g_str_equal(spec->kind->name, "http"),
         [WANT_VALUE] = spec->measures & MEASURES_VALUE,

@@ -7,8 +7,6 @@
 #include "controller/runner/lookout.h"
 #include "probes/parcel.h"
 
-#define FIRST_ERROR_STATUS 400
-
 /* If no report in that time came sooner than this, the agent's clock runs slow. */
 #define CALIBRATION_INTERVAL MINUTE
 #define DRIFT_TOLERANCE (20 * MILLISECOND)
@@ -120,6 +118,12 @@ static void reporter_sample_call(Reporter *reporter, OpenCall *call, Sample samp
     reporter_finish_sample(reporter, sample);
 }
 
+/* A server is not to blame for a bad request, unless it was too slow or too busy for it. */
+static bool status_is_failure(unsigned status, bool served)
+{
+    return served ? status >= 500 || status == 408 || status == 429 : status >= 400;
+}
+
 static void reporter_end_call(Reporter *reporter, OpenCall *call, const json_t *event)
 {
     static const struct {
@@ -143,13 +147,15 @@ static void reporter_end_call(Reporter *reporter, OpenCall *call, const json_t *
         .ending = endings[how].ending};
     Sample sample = {
         .end = episode.end, .detail = endings[how].failure, .unanswered = endings[how].failure};
+    bool served = probe_watches_served(reporter->lookout->probe->spec);
+    bool idle = how == CALL_AHEAD || (served && how == CALL_EMPTY);
     char status[16];
-    if (how == CALL_ANSWERED && episode.status >= FIRST_ERROR_STATUS) {
+    if (how == CALL_ANSWERED && status_is_failure(episode.status, served)) {
         g_snprintf(status, sizeof status, "status %d", episode.status);
         sample.detail = status;
         episode.ending = ENDING_REJECTED;
     }
-    sample.outcome = sample.detail ? SAMPLE_FAILED : how == CALL_AHEAD ? SAMPLE_IDLE : SAMPLE_OK;
+    sample.outcome = sample.detail ? SAMPLE_FAILED : idle ? SAMPLE_IDLE : SAMPLE_OK;
     if (reporter_track(reporter))
         track_end(reporter_track(reporter), &episode);
     reporter_sample_call(reporter, call, sample);

@@ -100,12 +100,13 @@ static void survey_configure(struct calls_bpf *bpf, bool surveying)
     bpf_map__set_max_entries(bpf->maps.dns_answers, (__u32)getpagesize());
 }
 
-static bool feed_load(Feed *feed, bool whole_namespace, bool surveying)
+static bool feed_load(Feed *feed, bool whole_namespace, bool surveying, uint16_t served_port)
 {
     feed->bpf = calls_bpf__open();
     if (!feed->bpf)
         return false;
     feed->bpf->rodata->whole_namespace = whole_namespace;
+    feed->bpf->rodata->served_port = served_port;
     survey_configure(feed->bpf, surveying);
     if (!maps_share(feed->bpf, feed->network->bpf) || calls_bpf__load(feed->bpf) < 0)
         return false;
@@ -135,12 +136,13 @@ static bool feed_attach(Feed *feed, GError **error)
     return true;
 }
 
-Feed *feed_new(Network *network, bool whole_namespace, bool surveying, GError **error)
+Feed *feed_new(Network *network, bool whole_namespace, bool surveying, uint16_t served_port,
+               GError **error)
 {
     g_autoptr(Feed) feed = g_new(Feed, 1);
     *feed = (Feed){network, .pending = g_array_new(false, false, sizeof(struct sighting)),
                    .told = g_array_new(false, false, sizeof(struct sighting))};
-    if (!feed_load(feed, whole_namespace, surveying)) {
+    if (!feed_load(feed, whole_namespace, surveying, served_port)) {
         g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,
                     "the kernel does not load the programs that watch calls (%s)",
                     g_strerror(errno));

@@ -10,8 +10,10 @@
 
 typedef struct Feed Feed;
 
-/* Worker. Loads and attaches the programs, which watch nothing until feed_aim. */
-Feed *feed_new(Network *network, bool whole_namespace, bool surveying, GError **error);
+/* Worker. Loads and attaches the programs, which watch nothing until feed_aim. Unless
+ * `served_port` is 0, they watch the calls that come to it in place of those that go out. */
+Feed *feed_new(Network *network, bool whole_namespace, bool surveying, uint16_t served_port,
+               GError **error);
 void feed_aim(Feed *feed, unsigned rule_slot);
 void feed_free(Feed *feed);
 

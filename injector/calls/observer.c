@@ -64,7 +64,9 @@ static Observer *observer_load(Injector *injector, const Param *params, const js
 
 Observer *observer_new(Injector *injector, const json_t *scope, GError **error)
 {
-    return observer_load(injector, call_scope_params, scope, error);
+    g_autoptr(Observer) observer = observer_load(injector, call_scope_params, scope, error);
+    return observer && call_scope_check(&observer->scope, error) ? g_steal_pointer(&observer)
+                                                                 : NULL;
 }
 
 Observer *observer_new_survey(Injector *injector, const json_t *target, GError **error)
@@ -100,8 +102,8 @@ static bool observer_place(Observer *observer, Network *network, const Selection
     observer->network = network;
     observer->origin = clock_now();
     observer->dialogues = dialogues_new(observer->origin);
-    observer->feed =
-        feed_new(network, selection_is_namespace(selection), observer->surveying, error);
+    observer->feed = feed_new(network, selection_is_namespace(selection), observer->surveying,
+                              (uint16_t)observer->scope.port, error);
     if (!observer->feed)
         return false;
 

@@ -1,5 +1,5 @@
-/* Watches the calls that a target makes to its peers, and changes nothing. All that it puts in the
- * kernel goes with its descriptors, so it needs no journal. */
+/* Watches the calls that a target makes to its peers, or serves on a port, and changes nothing. All
+ * that it puts in the kernel goes with its descriptors, so it needs no journal. */
 #pragma once
 
 #include "injector/injector.h"

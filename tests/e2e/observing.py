@@ -24,6 +24,7 @@ class Lookout:
     """Needs a standing agent. A second thread reads the reports and sends the heartbeats."""
 
     def __init__(self, box: Sandbox, target: dict[str, Any], peer: object) -> None:
+        """A `peer` that is a number is the target's own port."""
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.connect(str(box.state / "agent.sock"))
         self.lines = self.sock.makefile("r")
@@ -33,7 +34,8 @@ class Lookout:
         self.last: dict[str, Any] = {"complete": -1}
         self.ask("hello", protocol=1, version="test")
         self.ask("open", run=os.urandom(4).hex(), name="watch")
-        self.ask("observe", probe=0, scope={"target": target, "peer": peer})
+        side = "port" if isinstance(peer, int) else "peer"
+        self.ask("observe", probe=0, scope={"target": target, side: peer})
         self.reader = threading.Thread(target=self.read, daemon=True)
         self.reader.start()
 

@@ -24,6 +24,7 @@ URL = f"http://{HOST}"
 SITE = """
 server {
     listen 80; listen [::]:80; listen 81; listen 82; listen 83; listen 84; listen 85;
+    listen 86 deferred;
     listen 90 http2;
     listen 443 ssl http2;
     ssl_protocols TLSv1.2 TLSv1.3;
@@ -123,6 +124,26 @@ def test_http_and_tls(box):
             sock.connect((HOST, 443))
             with context.wrap_socket(sock, server_hostname=HOST):
                 assert lookout.tally() == {"empty": 1}
+
+
+@on_both
+def test_served_calls(box):
+    site, web = Site(box), {"cgroup": "web"}
+    old = borrow(site.shop, open_socket, Address(HOST, 80), "tcp")
+    old.connect((HOST, 80))
+    with old, watching(box, (web, 80), (web, 86), (web, 443)) as [plain, deferred, secret]:
+        old.sendall(b"GET / HTTP/1.1\r\nHost: web\r\n\r\n")
+        assert b"200" in old.recv(1000)
+        site.curl(URL, f"{URL}/missing", f"{URL}/closing", f"http://[{site.far.ipv6}]/",
+                  f"{URL}:81/", f"{URL}:86/?[1-2]", f"https://{HOST}/?[1-3]", "--http1.1")
+        site.curl(f"{URL}/drop")
+        socket.create_connection((HOST, 80)).close()
+        assert plain.tally() == {200: 4, 404: 1, "broken": 1}
+        assert deferred.tally() == {200: 2}
+        assert secret.tally() == {"answered": 3}
+        site.curl("-m", str(scaled(0.3)), f"{URL}/hang")
+        [call] = plain.take()
+        assert call.how == "abandoned" and call.seconds > scaled(0.2)
 
 
 @on_both

@@ -1,11 +1,14 @@
 """`squall discover` on the demo shop, and the experiments that it drafts."""
 
+import contextlib
 import json
 import signal
+import threading
 
-from experiments.shop.duty import Settings
+from experiments.shop.duty import CHECKOUT, Settings
 from experiments.shop.stories.checkout import start_shop
-from tests.harness.timing import eventually, pace, span
+from experiments.shop.web import CallFailed, call
+from tests.harness.timing import eventually, pace, scaled, span
 from tests.harness.traffic import Address
 
 HOST_ONLY = True
@@ -60,6 +63,49 @@ def test_a_service_that_breaks_outright_fails_and_is_not_aborted(box):
                          baseline=span(2), abort_window=span(2.5)).verdict("failed")
     assert "service.success" in result["reason"]
     assert [step["status"] for step in result["steps"]] == ["failed", "skipped"]
+
+
+@contextlib.contextmanager
+def customers():
+    """Sixty orders a second, none of which waits for another."""
+    done = threading.Event()
+
+    def order():
+        with contextlib.suppress(CallFailed):
+            call(CHECKOUT, "/checkout", scaled(3))
+
+    def arrive():
+        while not done.wait(scaled(1 / 60)):
+            threading.Thread(target=order, daemon=True).start()
+
+    threading.Thread(target=arrive, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+class UnlessExists:
+    """Holds every country, and none while there is such a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __contains__(self, _):
+        return not self.path.exists()
+
+
+def test_without_a_probe_the_requests_of_real_clients_are_judged(box):
+    weak = box.folder / "weak"
+    start_shop(box, Settings(copied=UnlessExists(weak)))
+    slow, erroring = (f"drafts/127.0.0.1-9000-{name}.yaml" for name in ("slow", "erroring"))
+    with customers():
+        box.squall("discover", "--cgroup", "shop/checkout", "--out", "drafts",
+                   "--for", span(0.5)).exits(0)
+        run_briefly(box, slow).verdict("passed")
+        weak.touch()
+        assert "service.success" in run_briefly(box, erroring).verdict("failed")["reason"]
+    assert "too few samples" in run_briefly(box, erroring).verdict("inconclusive")["reason"]
 
 
 def test_the_probe_goes_inside_a_namespace_of_its_own(box):

@@ -90,15 +90,18 @@ static void the_best_probe_is_taken_and_its_limits_are_told(void **state G_GNUC_
     const char *file = "10.0.0.1-80-slow.yaml";
     json_t *drafts = drafts_of("{'inside': true, 'netns': true, " LISTENS("http") DEPENDENCIES "}",
                                "{'container': 'shop'}", NULL);
-    assert_draft(file, "url: http://127.0.0.1:8080/\n");
+    assert_draft(file, "port: ${port}\n");
+    assert_draft(file, "port: 8080\n");
+    assert_draft(file, "service2.p95");
+    assert_draft(file, "baseline: 27s");
     assert_draft(file, "inside:\n      container: ${container}");
-    assert_draft(file, "The probe asks only");
+    assert_draft(file, "Errors cannot be read");
     json_decref(drafts);
 
     drafts = drafts_of("{" LISTENS("redis") DEPENDENCIES "}", "{'pid': ['7', '8']}", NULL);
     assert_draft(file, "address: 127.0.0.1:8080");
     assert_draft(file, "within: ${gives_up_within}");
-    assert_draft(file, "No request is known");
+    assert_draft(file, "Errors cannot be read");
     assert_draft(file, "stale");
     assert_draft_lacks(file, "inside");
     json_decref(drafts);
@@ -106,6 +109,10 @@ static void the_best_probe_is_taken_and_its_limits_are_told(void **state G_GNUC_
     drafts = drafts_of("{" DEPENDENCIES "}", "{'everything': 'true'}", NULL);
     assert_draft(file, "No port is known");
     json_decref(drafts);
+
+    g_autoptr(json_t) findings = json_of("{'listens': [{'address': '/a', 'transport': 'unix'}]}");
+    g_autoptr(json_t) target = json_of("{'unit': 'shop'}");
+    assert_null(vantage_choose(findings, &(DiscoveryOptions){.target = target}, NULL));
 }
 
 static void thresholds_follow_the_measured_probe(void **state G_GNUC_UNUSED)

@@ -16,8 +16,10 @@ enum { ITEM = 1, HEALTH, FIRST_ID };
 typedef struct {
     double rate;
     unsigned seed;
-    bool poisson; /* the load is other people's, and no probe sees it */
+    bool poisson;  /* the load is other people's, and no probe sees it */
+    bool unprobed; /* the same, but regular */
     bool named, unreadable, checked;
+    unsigned urls;    /* that are called in turn; or 0 */
     Duration startup; /* at most: from a request to its first call */
 
     unsigned attempts; /* or 0 for one */
@@ -83,11 +85,12 @@ static void play_request(Play *play, Instant start)
     attempts += service->excess && number % service->excess == 0 ? 2 : 0;
     Instant at = start + HOP + (Duration)(g_rand_double(play->random) * (double)service->startup);
     Instant end = at;
+    uint32_t url = service->urls ? FIRST_ID + number % service->urls : ITEM;
     bool good = false, shut = play_is_shut(play, at);
     for (unsigned lookup = 0; lookup < service->lookups; lookup++, at += 2 * HOP)
         play_call(play, at, ITEM, false);
     for (unsigned attempt = 0; attempt < attempts && !good && !shut; attempt++) {
-        good = play_call(play, at, service->named ? FIRST_ID + number : ITEM, fault_is_on(at));
+        good = play_call(play, at, service->named ? FIRST_ID + number : url, fault_is_on(at));
         play->failures = good ? 0 : play->failures + 1;
         end = service->late && attempt > 0 ? end : at + 2 * HOP;
         at += HOP + HOP / 4 +
@@ -132,7 +135,7 @@ static void service_play(Service service, Track *load, Track *calls)
     for (Instant at = ORIGIN + 17 * HOP; service.checked && at < LAST; at += 731 * HOP)
         play_call(&play, at, HEALTH, fault_is_on(at));
     track_fill(calls, made);
-    if (!service.poisson)
+    if (!service.poisson && !service.unprobed)
         track_fill(load, requests);
 }
 
@@ -300,6 +303,13 @@ static void a_breaker_must_stay_open(G_GNUC_UNUSED void **state)
            CHECK_BROKEN, "failing calls through");
 }
 
+static void urls_in_rotation_are_not_health_checks(G_GNUC_UNUSED void **state)
+{
+    expect((Service){20, .urls = 4, .threshold = 5, .batch = 1, .rest = SECOND, .unprobed = true,
+                     .checked = true},
+           BREAKER, CHECK_HELD, "opened after");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -313,6 +323,7 @@ int main(void)
         cmocka_unit_test(a_breaker_is_measured_under_random_load),
         cmocka_unit_test(large_rounds_of_trials_do_not_hide_the_opening),
         cmocka_unit_test(a_breaker_must_stay_open),
+        cmocka_unit_test(urls_in_rotation_are_not_health_checks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
