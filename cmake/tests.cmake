@@ -37,7 +37,8 @@ target_link_libraries(bench_crowd PRIVATE common)
 set_target_properties(bench_crowd PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 
 add_executable(bench_call_loop tests/bench/call_loop.c)
-target_link_options(bench_call_loop PRIVATE -static)
+target_compile_options(bench_call_loop PRIVATE -fno-sanitize=all)
+target_link_options(bench_call_loop PRIVATE -static -fno-sanitize=all)
 set_target_properties(bench_call_loop PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 
 # tests/run.py runs these itself, to count their cases and to leave no file in the build folder.
