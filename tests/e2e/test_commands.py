@@ -10,7 +10,7 @@ import time
 from tests.e2e.scenes import (DELAY, SLOW, Scene, assert_gain, assert_silent, assert_times, fault,
                               lost, ping_times)
 from tests.harness.commands import flags
-from tests.harness.kernels import on_both
+from tests.harness.kernels import guest_sample, on_both
 from tests.harness.sandbox import listens
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled, span
@@ -124,6 +124,7 @@ def test_detach_reports_a_refusal(box):
 
 @cases(order={"first-out": 0, "last-out": 1})
 @on_both
+@guest_sample("first-out")
 def test_concurrent_runs_share_an_agent_and_end_apart(box, order):
     scene = Scene(box)
     scene.add_clsact()

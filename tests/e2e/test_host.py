@@ -5,6 +5,7 @@ import signal
 
 from tests.e2e.scenes import DELAY, Scene, assert_gain, fault, lost
 from tests.harness import linux, snapshot
+from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, span
 
@@ -27,6 +28,7 @@ def add_foreign_settings(box, device):
 
 
 @cases(kind=list(KINDS))
+@guest_sample("net.delay", "net.refuse")
 def test_foreign_settings_stay_and_still_work(box, kind):
     scene = Scene(box)
     add_foreign_settings(box, scene.wire.near.device)

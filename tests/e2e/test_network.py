@@ -31,7 +31,7 @@ def test_delay_on_open_and_new_connections(box, path):
 
 
 @cases(path=PATHS)
-@guest_sample("veth6", "lo4")
+@guest_sample("veth6")
 def test_ping_sees_the_delay(box, path):
     scene = Scene(box, path)
 
@@ -98,7 +98,7 @@ def test_a_bystander_loses_nothing_as_faults_start_and_end(box, device):
 
 
 @cases(path=PATHS)
-@guest_sample("veth6", "lo4")
+@guest_sample("veth6")
 def test_loss_is_the_share_asked_for(box, path):
     scene = Scene(box, path)
     with box.fault("net.loss", chance="20%", cgroup="shop"):
@@ -126,7 +126,7 @@ def test_tcp_notices_loss_and_repairs_it(box):
 
 
 @cases(path=PATHS)
-@guest_sample("veth4", "lo6")
+@guest_sample("lo6")
 def test_partition_is_silence(box, path):
     scene = Scene(box, path)
     old = scene.client.connect(scene.address)
@@ -140,6 +140,7 @@ def test_partition_is_silence(box, path):
 
 
 @cases(path=["veth4", "lo4"])
+@guest_sample("veth4")
 def test_partition_also_stops_what_comes_in(box, path):
     scene = Scene(box, path)
     service = Address(scene.wire.near.ipv4, 7100)

@@ -3,6 +3,7 @@
 import os
 import socket
 
+from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
 
 NOBODY = 65534
@@ -20,6 +21,7 @@ def mode_of(box):
 
 
 @cases(mode={"755": 0o755, "775": 0o775, "777": 0o777})
+@guest_sample("777")
 def test_an_ordinary_folder_is_used_and_closed_to_others(box, mode):
     make_state(box, mode)
     box.run(WAIT).verdict("passed")

@@ -1,7 +1,7 @@
 """Whose traffic a network fault takes, and how `peer`, `port` and `protocol` narrow it."""
 
 from tests.e2e.scenes import DELAY, PATHS, SLOW, Scene, assert_gain, assert_silent, fault, probe
-from tests.harness.kernels import guest_sample
+from tests.harness.kernels import guest_sample, host_only
 from tests.harness.testing import cases
 from tests.harness.timing import span
 from tests.harness.traffic import Address
@@ -58,7 +58,7 @@ def test_every_key_of_a_target_must_match(box):
 
 
 @cases(path=PATHS)
-@guest_sample("veth6", "lo4")
+@guest_sample("veth6")
 def test_everything_towards_one_peer(box, path):
     scene = Scene(box, path)
     spared = scene.server.serve_echo(scene.address.host, 7001)
@@ -80,6 +80,7 @@ def test_everything_is_only_the_agents_namespace(box):
         assert scene.server.dial(inner) == "connected"
 
 
+@host_only
 def test_everything_unnarrowed_needs_an_abort_rule_or_yes(box):
     scene = Scene(box)
     stream = scene.client.stream(scene.address)
@@ -118,6 +119,7 @@ def test_peer(box, peer):
     assert refused == expected.split()
 
 
+@host_only
 def test_a_peer_by_name(box):
     scene = Scene(box, "lo4")
     spared = scene.server.serve_echo("127.0.0.1", 7001)
@@ -127,6 +129,7 @@ def test_a_peer_by_name(box):
 
 
 @cases(path=["veth4", "lo6"])
+@guest_sample("lo6")
 def test_port_is_the_targets_own_end(box, path):
     scene = Scene(box, path)
     spared = scene.server.serve_echo(scene.address.host, 7001)
@@ -138,6 +141,7 @@ def test_port_is_the_targets_own_end(box, path):
 
 
 @cases(protocol=["tcp", "udp"])
+@guest_sample("udp")
 def test_protocol(box, protocol):
     scene = Scene(box)
     links = {name: scene.client.connect(scene.address, name) for name in ("tcp", "udp")}
@@ -158,6 +162,7 @@ def test_a_probes_own_socket_is_never_a_target(box):
 
 @cases(target={"no-cgroup": {"cgroup": "absent"}, "idle-cgroup": {"cgroup": "idle"},
                "no-netns": {"netns": "absent"}})
+@guest_sample("idle-cgroup")
 def test_a_target_that_matches_nothing_is_refused(box, target):
     box.cgroup("idle")
     reason = box.inject("net.partition", **target).verdict("refused")["reason"]

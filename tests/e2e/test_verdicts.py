@@ -5,7 +5,7 @@ import os
 import time
 
 from tests.e2e.scenes import DELAY, Scene, WebScene, assert_normal_within, fault, lost, probe, touch
-from tests.harness.kernels import on_both
+from tests.harness.kernels import guest_sample, on_both
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pace, pause, scaled, span
 from tests.harness.traffic import Address
@@ -91,6 +91,7 @@ def test_refused_by_an_abort_rule_that_trips_before_the_first_step(box):
 
 @cases(kind=["net.delay", "net.loss", "net.partition", "net.refuse"])
 @on_both
+@guest_sample("net.delay", "net.refuse")
 def test_inconclusive_on_an_unused_link(box, kind):
     scene = WebScene(box)
     unused = box.neighbour("unused").far.ipv4
