@@ -1,6 +1,6 @@
-#include "cli/fleet_list.h"
+#include "cli/asking/fleet_list.h"
+#include "cli/asking/remote.h"
 #include "cli/output.h"
-#include "cli/remote.h"
 #include "common/suggest.h"
 #include "controller/fleet/setup/setup.h"
 
