@@ -8,6 +8,7 @@ if(SQUALL_SANITIZE)
   # As a shared library beside ASan's, gcc's UBSan ignores log_path.
   add_link_options(-fsanitize=address,undefined -static-libasan -static-libubsan)
   add_library(sanitizer_options OBJECT tests/harness/sanitizer_options.c)
+  target_compile_options(sanitizer_options PRIVATE -fno-sanitize=all)
   link_libraries(sanitizer_options)
 else()
   # Only so that the linters find its flags.
