@@ -114,5 +114,6 @@ int keeper_main(const char *cgroup)
     while (bell >= 0 && keeper_is_needed(&keeper))
         keeper_turn(&keeper);
     keeper_socket_remove(cgroup);
-    return bell < 0;
+    /* The gate's thread may still be running, so the gate stays in scope to the end. */
+    exit(bell < 0);
 }
