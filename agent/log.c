@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "common/format.h"
 #include "common/text.h"
 
 #define MAX_WAITING 256
@@ -44,10 +45,7 @@ void log_line(Log *log, const char *format, ...)
 {
     if (!log || g_async_queue_length(log->lines) >= MAX_WAITING)
         return;
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
+    g_autofree char *text = TEXT_OF(format);
     g_autofree char *line = text_abridge(text, LINE_CHARACTERS);
     g_async_queue_push(log->lines, g_strconcat("squall agent: ", line, "\n", NULL));
 }

@@ -1,5 +1,6 @@
 #include "agent/outlet.h"
 
+#include "common/format.h"
 #include "common/protocol.h"
 #include "common/text.h"
 
@@ -57,10 +58,7 @@ void request_answer(Request *request, json_t *members, const GError *error)
 
 void request_fail(Request *request, ErrorCode code, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
+    g_autofree char *text = TEXT_OF(format);
     g_autofree char *message = text_abridge(text, MESSAGE_CHARACTERS);
     g_autoptr(GError) error = g_error_new_literal(SQUALL_ERROR, code, message);
     request_answer(request, NULL, error);

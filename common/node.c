@@ -1,5 +1,6 @@
 #include "common/node.h"
 
+#include "common/format.h"
 #include "common/text.h"
 
 #define MESSAGE_CHARACTERS 600
@@ -173,10 +174,7 @@ void node_set_error(GError **error, const Node *node, const char *format, ...)
 {
     if (!error)
         return;
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
+    g_autofree char *text = TEXT_OF(format);
     g_autofree char *message = message_at(node, text);
     g_set_error_literal(error, SQUALL_ERROR, ERROR_INVALID, message);
 }

@@ -5,7 +5,7 @@
 
 #include "common/channel.h"
 #include "common/protocol.h"
-#include "controller/fleet/doorway.h"
+#include "controller/fleet/carriers/doorway.h"
 
 #define CHUNK_SIZE 65536
 

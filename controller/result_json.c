@@ -1,12 +1,8 @@
 #include <math.h>
 
+#include "common/members.h"
 #include "common/protocol.h"
 #include "controller/result.h"
-
-static json_t *text_or_null(const char *text)
-{
-    return text ? json_text(text) : json_null();
-}
 
 static json_t *seconds_or_null(Duration duration)
 {
@@ -124,12 +120,12 @@ static json_t *check_to_json(const CheckResult *check)
     double value = check->unit == UNIT_DURATION ? check->value / SECOND : check->value;
     return json_pack(
         "{s:o, s:s, s:o, s:b, s:s, s:o, s:s, s:o, s:I, s:o, s:s*, s:O*, s:O*}", "check",
-        json_text(check->check), "phase", check->phase, "step", text_or_null(check->step), "ok",
-        check->outcome == CHECK_HELD, "outcome", check_outcome_name(check->outcome), "value",
+        json_text(check->check), "phase", check->phase, "step", json_text_or_null(check->step),
+        "ok", check->outcome == CHECK_HELD, "outcome", check_outcome_name(check->outcome), "value",
         measured ? json_real(value) : json_null(), "unit", check_unit_name(check->unit), "text",
         measured ? json_text(units_format(check->unit, check->value).text) : json_null(), "samples",
-        (json_int_t)check->samples, "note", text_or_null(check->note), "pattern", check->pattern,
-        "figures", check->figures, "breaking_point", check->breaking_point);
+        (json_int_t)check->samples, "note", json_text_or_null(check->note), "pattern",
+        check->pattern, "figures", check->figures, "breaking_point", check->breaking_point);
 }
 
 json_t *result_to_json(const Result *result)
@@ -140,7 +136,7 @@ json_t *result_to_json(const Result *result)
 
     json_t *json =
         json_pack("{s:i, s:o, s:o, s:s, s:o, s:b, s:I}", "version", RESULT_VERSION, "id",
-                  text_or_null(result->id), "name", text_or_null(result->name), "verdict",
+                  json_text_or_null(result->id), "name", json_text_or_null(result->name), "verdict",
                   verdict_name(result->verdict), "reason", json_text(result->reason), "dry_run",
                   result->dry_run, "seed", (json_int_t)result->seed);
     json_object_set_new(json, "elapsed", seconds_or_null(result->elapsed));

@@ -6,8 +6,8 @@
 
 #include "common/worker.h"
 #include "controller/local/caller.h"
-#include "controller/local/child.h"
 #include "controller/local/enclosure.h"
+#include "controller/local/held_child.h"
 #include "controller/local/keeper_process.h"
 #include "controller/local/prompt.h"
 #include "controller/runner/runner.h"

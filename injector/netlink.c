@@ -1,13 +1,12 @@
 #include "injector/netlink.h"
 
+#include "common/format.h"
+
 bool netlink_check(int result, GError **error, const char *format, ...)
 {
     if (result >= 0)
         return true;
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
+    g_autofree char *text = TEXT_OF(format);
     return raise_error(error, ERROR_FAILED, "%s: %s", text, nl_geterror(result));
 }
 

@@ -1,5 +1,5 @@
-#include "cli/remote.h"
-#include "cli/tell.h"
+#include "cli/asking/remote.h"
+#include "cli/asking/tell.h"
 
 static int approve_main(const Invocation *invocation)
 {

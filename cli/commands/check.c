@@ -1,5 +1,5 @@
 #include "cli/output.h"
-#include "cli/perform.h"
+#include "cli/running/perform.h"
 #include "cli/terminal/writer.h"
 #include "common/protocol.h"
 

@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "common/secret.h"
-#include "controller/fleet/way.h"
+#include "controller/fleet/hosts/way.h"
 #include "controller/fmea/worksheet.h"
 #include "controller/model/model.h"
 #include "controller/notify/webhook.h"

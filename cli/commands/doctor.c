@@ -1,8 +1,8 @@
+#include "cli/asking/digest_print.h"
 #include "cli/output.h"
 #include "cli/terminal/verdict.h"
-#include "cli/wide.h"
 #include "common/protocol.h"
-#include "controller/fleet/survey.h"
+#include "controller/fleet/orders/survey.h"
 #include "injector/kinds.h"
 
 #define GROUPS_MAX 5

@@ -1,6 +1,6 @@
-#include "cli/campaign.h"
+#include "cli/fmea/campaign.h"
+#include "cli/fmea/ranking_files.h"
 #include "cli/output.h"
-#include "cli/ranking_files.h"
 #include "cli/terminal/risks.h"
 #include "cli/terminal/writer.h"
 #include "common/protocol.h"

@@ -1,5 +1,5 @@
+#include "cli/asking/digest_print.h"
 #include "cli/terminal/verdict.h"
-#include "cli/wide.h"
 
 #define SERVER_PATIENCE (30 * SECOND)
 

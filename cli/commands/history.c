@@ -1,7 +1,7 @@
 #include "controller/history/history.h"
+#include "cli/asking/remote.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/remote.h"
 #include "cli/terminal/past.h"
 #include "common/protocol.h"
 

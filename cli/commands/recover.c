@@ -1,8 +1,8 @@
+#include "cli/asking/digest_print.h"
 #include "cli/output.h"
 #include "cli/terminal/verdict.h"
-#include "cli/wide.h"
 #include "common/protocol.h"
-#include "controller/fleet/digest.h"
+#include "controller/fleet/orders/digest.h"
 
 #define UNDONE_MAX 200
 

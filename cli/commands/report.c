@@ -1,7 +1,7 @@
+#include "cli/asking/remote.h"
+#include "cli/asking/reply.h"
 #include "cli/output.h"
-#include "cli/remote.h"
-#include "cli/reply.h"
-#include "cli/reports.h"
+#include "cli/running/reports.h"
 #include "common/protocol.h"
 
 static void written_draw(G_GNUC_UNUSED const Invocation *invocation, const json_t *reply,

@@ -1,4 +1,4 @@
-#include "cli/wide.h"
+#include "cli/asking/digest_print.h"
 
 static void resume_draw(G_GNUC_UNUSED const Invocation *invocation,
                         G_GNUC_UNUSED const json_t *reply, Page *page)

@@ -1,8 +1,8 @@
+#include "cli/asking/remote.h"
+#include "cli/asking/remote_run.h"
 #include "cli/output.h"
-#include "cli/perform.h"
-#include "cli/remote.h"
-#include "cli/remote_run.h"
-#include "cli/reports.h"
+#include "cli/running/perform.h"
+#include "cli/running/reports.h"
 
 static int run_main(const Invocation *invocation)
 {

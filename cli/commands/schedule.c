@@ -1,6 +1,6 @@
+#include "cli/asking/remote.h"
+#include "cli/asking/reply.h"
 #include "cli/output.h"
-#include "cli/remote.h"
-#include "cli/reply.h"
 #include "common/protocol.h"
 #include "controller/schedule/agenda.h"
 

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
+#include "cli/asking/digest_print.h"
 #include "cli/terminal/verdict.h"
-#include "cli/wide.h"
 #include "common/protocol.h"
 
 static UnitText milliseconds_format(const json_t *object, const char *key)

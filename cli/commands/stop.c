@@ -1,4 +1,4 @@
-#include "cli/wide.h"
+#include "cli/asking/digest_print.h"
 #include "common/protocol.h"
 
 static void stopped_draw(const char *run, Page *page)

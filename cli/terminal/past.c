@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "cli/terminal/lists.h"
+#include "common/members.h"
 #include "common/protocol.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -35,12 +36,6 @@ static const struct Look *run_look(const json_t *run)
     while (look->verdict && !g_str_equal(look->verdict, message_text(run, "verdict")))
         look++;
     return look;
-}
-
-static double member_number(const json_t *object, const char *key)
-{
-    const json_t *number = json_object_get(object, key);
-    return json_is_number(number) ? json_number_value(number) : NAN;
 }
 
 static UnitText seconds_format(const json_t *object, const char *key)

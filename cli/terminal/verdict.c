@@ -5,7 +5,7 @@
 
 #include "cli/terminal/lists.h"
 #include "common/protocol.h"
-#include "controller/fleet/grouping.h"
+#include "controller/fleet/orders/grouping.h"
 
 #define MARGIN 2
 #define NAME_MAX_COLUMNS 24

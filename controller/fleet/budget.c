@@ -1,14 +1,8 @@
 #include "controller/fleet/budget.h"
 
+#include "common/members.h"
 #include "common/protocol.h"
 #include "controller/fleet/holdings.h"
-
-static json_t *member_ensure(json_t *object, const char *key)
-{
-    if (!json_object_get(object, key))
-        json_object_set_new(object, key, json_object());
-    return json_object_get(object, key);
-}
 
 static json_t *record_hosts(const json_t *record, const char *run)
 {
@@ -26,11 +20,11 @@ static bool record_covers(const json_t *record, const Claim *claim)
 
 static void record_enter(json_t *record, const Claim *claim)
 {
-    json_t *entry = member_ensure(member_ensure(record, "claims"), claim->run);
+    json_t *entry = member_ensure_object(member_ensure_object(record, "claims"), claim->run);
     json_object_set_new(entry, "name", json_text(claim->name ?: ""));
     json_object_set_new(entry, "longest_s",
                         json_integer(claim->longest / SECOND + (claim->longest % SECOND > 0)));
-    json_t *hosts = member_ensure(entry, "hosts");
+    json_t *hosts = member_ensure_object(entry, "hosts");
     PTR_ARRAY_FOREACH (Host, host, claim->hosts)
         json_object_set_new(hosts, host->name, json_null());
 }

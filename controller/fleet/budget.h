@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/policy.h"
-#include "controller/fleet/census.h"
+#include "controller/fleet/hosts/census.h"
 
 typedef struct {
     const char *run, *name;

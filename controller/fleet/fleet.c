@@ -1,9 +1,9 @@
 #include "controller/fleet/fleet.h"
 
 #include "common/path.h"
-#include "controller/fleet/broker.h"
-#include "controller/fleet/pipes.h"
-#include "controller/fleet/salvage.h"
+#include "controller/fleet/carriers/broker.h"
+#include "controller/fleet/carriers/pipes.h"
+#include "controller/fleet/hosts/salvage.h"
 
 /* An agent of a standing fleet is connected already. A command has yet to log in. */
 #define BROKER_PATIENCE (3 * SECOND)

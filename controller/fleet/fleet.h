@@ -1,9 +1,9 @@
 /* The hosts within a command's reach, and the ways to them. */
 #pragma once
 
-#include "controller/fleet/roster.h"
-#include "controller/fleet/store.h"
-#include "controller/fleet/uplink.h"
+#include "controller/fleet/carriers/uplink.h"
+#include "controller/fleet/hosts/roster.h"
+#include "controller/fleet/record/store.h"
 
 /* The flags of the same names, or NULL. */
 typedef struct {

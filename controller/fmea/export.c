@@ -1,4 +1,5 @@
 /* A ranking as JSON and as CSV. */
+#include "common/members.h"
 #include "common/protocol.h"
 #include "controller/fmea/ranking.h"
 
@@ -18,11 +19,6 @@ static void json_add_member(GString *json, const char *key, json_t *value)
     json_decref(value);
 }
 
-static json_t *text_to_json(const char *text)
-{
-    return text ? json_text(text) : json_null();
-}
-
 static json_t *proposal_to_json(const Proposal *proposal)
 {
     if (!proposal->severity && !proposal->detection)
@@ -39,8 +35,8 @@ static char *evidence_to_members(const Evidence *evidence)
 {
     GString *json = g_string_new(NULL);
     json_add_member(json, "evidence", json_string(evidence_name(evidence->state)));
-    json_add_member(json, "note", text_to_json(evidence->note));
-    json_add_member(json, "run", text_to_json(evidence->run));
+    json_add_member(json, "note", json_text_or_null(evidence->note));
+    json_add_member(json, "run", json_text_or_null(evidence->run));
     json_add_member(json, "tested", evidence->run ? json_real(evidence->started) : json_null());
     json_add_member(json, "proposed", proposal_to_json(&evidence->proposal));
     return g_string_free(json, false);
@@ -60,14 +56,14 @@ static void risk_add_json(const Risk *risk, unsigned rank, GString *json)
         {"mitigation", mode->mitigation}, {"dependency", mode->dependency},
         {"experiment", mode->experiment}};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-        json_add_member(json, texts[i][0], text_to_json(texts[i][1]));
+        json_add_member(json, texts[i][0], json_text_or_null(texts[i][1]));
 }
 
 /* As text, since a tree of ten thousand rows costs several times as much as ranking them. */
 void ranking_add_json(const Ranking *ranking, GString *json)
 {
-    json_add_member(json, "title", text_to_json(ranking->worksheet->title));
-    json_add_member(json, "worksheet", text_to_json(ranking->worksheet->path));
+    json_add_member(json, "title", json_text_or_null(ranking->worksheet->title));
+    json_add_member(json, "worksheet", json_text_or_null(ranking->worksheet->path));
     json_t *counts = json_object();
     for (EvidenceState state = 0; state < EVIDENCE_COUNT; state++)
         json_object_set_new(counts, evidence_name(state), json_integer(ranking->counts[state]));

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "common/members.h"
 #include "common/protocol.h"
 #include "common/text.h"
 #include "controller/history/trace.h"
@@ -42,12 +43,6 @@ typedef struct {
     double onset;        /* when the first fault began */
     double success, p95; /* before that */
 } Indicator;
-
-static double member_number(const json_t *object, const char *key)
-{
-    const json_t *member = json_object_get(object, key);
-    return json_is_number(member) ? json_number_value(member) : NAN;
-}
 
 /* With no fault, a program is what does the harm; with neither, the first step. */
 static double run_onset(const json_t *run)

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/protocol.h"
-#include "controller/fleet/store.h"
+#include "controller/fleet/record/store.h"
 
 #define LOCK_PATIENCE (2 * SECOND)
 #define RETRY_MICROSECONDS 2000

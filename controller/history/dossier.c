@@ -85,10 +85,11 @@ json_t *history_dossier(History *history, const char *run, double after, GError 
                              error);
 }
 
-static json_t *history_last_before(History *history, const char *name, double before,
-                                   GError **error)
+json_t *history_previous(History *history, const json_t *dossier, GError **error)
 {
-    g_autoptr(json_t) values = json_pack("{so sf}", "name", json_text(name), "before", before);
+    g_autoptr(json_t) values =
+        json_pack("{so sf}", "name", json_text(message_text(dossier, "name")), "before",
+                  json_number_value(json_object_get(dossier, "started")));
     database_begin(history, false);
     g_autoptr(json_t) found =
         database_row(history,
@@ -97,15 +98,4 @@ static json_t *history_last_before(History *history, const char *name, double be
                      values);
     return database_end_with(history, found ? dossier_read(history, found, -1, false) : json_null(),
                              error);
-}
-
-json_t *history_previous(History *history, const json_t *dossier, GError **error)
-{
-    return history_last_before(history, message_text(dossier, "name"),
-                               json_number_value(json_object_get(dossier, "started")), error);
-}
-
-json_t *history_latest(History *history, const char *name, GError **error)
-{
-    return history_last_before(history, name, G_MAXDOUBLE, error);
 }

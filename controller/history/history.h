@@ -23,9 +23,6 @@ static inline double history_now(void)
  * its start, or its end, in local time. Fails with ERROR_INVALID. */
 bool history_parse_time(const char *text, bool end_of_day, double *seconds, GError **error);
 
-/* Those that a summary may have. Ends with NULL. */
-extern const char *const history_verdicts[];
-
 /* Each member narrows, unless it is 0 or NULL. */
 typedef struct {
     const char *name;
@@ -38,10 +35,6 @@ typedef struct {
 
 /* An array of summaries, the newest first. */
 json_t *history_list(History *history, const HistoryFilter *filter, GError **error);
-
-/* An array of {name, verdict, count}, at a cost that does not grow with the runs. Retention does
- * not lower a count, so only that of "running" ever falls. */
-json_t *history_counts(History *history, GError **error);
 
 #define TREND_LENGTH 20
 
@@ -57,9 +50,6 @@ json_t *history_dossier(History *history, const char *run, double after, GError 
 /* The dossier, without series, of the last run of the same name before this one that passed,
  * failed, was aborted or was inconclusive; else JSON null. */
 json_t *history_previous(History *history, const json_t *dossier, GError **error);
-
-/* The same of the last such run of that name. */
-json_t *history_latest(History *history, const char *name, GError **error);
 
 /* Adds to the timeline of a run that is over, and returns its id. */
 char *history_add_note(History *history, const char *run, const char *user, const char *text,

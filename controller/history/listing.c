@@ -6,9 +6,9 @@
 
 #define INTERRUPTED_REASON "Its controller was killed, or could not store the end of the run."
 
-const char *const history_verdicts[] = {"passed",      "failed",       "aborted", "refused",
-                                        "invalid",     "inconclusive", "error",   "running",
-                                        "interrupted", "missed",       NULL};
+static const char *const history_verdicts[] = {"passed",      "failed",       "aborted", "refused",
+                                               "invalid",     "inconclusive", "error",   "running",
+                                               "interrupted", "missed",       NULL};
 
 json_t *summary_read(History *history, const json_t *values)
 {
@@ -103,17 +103,6 @@ json_t *history_list(History *history, const HistoryFilter *filter, GError **err
 {
     database_begin(history, false);
     return database_end_with(history, summaries_read(history, filter), error);
-}
-
-json_t *history_counts(History *history, GError **error)
-{
-    database_begin(history, false);
-    json_t *counts = database_rows(
-        history,
-        "SELECT name, verdict, sum(count) AS count FROM (SELECT * FROM tallies UNION ALL"
-        " SELECT name, " SQL_VERDICT ", 1 FROM runs WHERE verdict = 'running') GROUP BY 1, 2",
-        NULL);
-    return database_end_with(history, counts, error);
 }
 
 bool history_parse_time(const char *text, bool end_of_day, double *seconds, GError **error)

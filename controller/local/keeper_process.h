@@ -1,7 +1,7 @@
 /* Starts the keeper of a held command that has a filter. */
 #pragma once
 
-#include "controller/local/child.h"
+#include "controller/local/held_child.h"
 
 typedef struct KeeperProcess KeeperProcess;
 

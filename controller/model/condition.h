@@ -1,7 +1,7 @@
 /* `PROBE.METRIC OP VALUE [over WINDOW]` */
 #pragma once
 
-#include "controller/fleet/selector.h"
+#include "controller/fleet/hosts/selector.h"
 #include "probes/probe.h"
 
 /* A window keeps each of its samples, so its size has a cap. */

@@ -3,7 +3,7 @@
 
 #include "common/policy.h"
 #include "controller/experiment.h"
-#include "controller/fleet/selector.h"
+#include "controller/fleet/hosts/selector.h"
 #include "controller/model/condition.h"
 #include "controller/patterns/pattern.h"
 #include "controller/schedule/timetable.h"

@@ -1,7 +1,7 @@
 /* What can be told about an experiment's conditions before it runs. */
 #include <math.h>
 
-#include "controller/format.h"
+#include "common/format.h"
 #include "controller/model/model.h"
 
 G_GNUC_PRINTF(3, 4)

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "common/format.h"
 #include "common/text.h"
-#include "controller/format.h"
 
 #define REPORT_PATIENCE (3 * SECOND)
 

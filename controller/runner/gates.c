@@ -1,7 +1,7 @@
 /* What a step waits for, be it a person or a condition; and what people note. */
 #include "common/protocol.h"
 #include "common/text.h"
-#include "controller/fleet/orders.h"
+#include "controller/fleet/orders/orders.h"
 #include "controller/runner/state.h"
 
 #define USER_CHARACTERS 100

@@ -48,14 +48,6 @@ GPtrArray *posts_choose(Runner *runner, const Selector *selector, const Quota *w
     return posts;
 }
 
-void posts_request(const GPtrArray *posts, const char *type, json_t *members, ReplyHandler handler,
-                   void *subject)
-{
-    g_autoptr(json_t) shared = members;
-    PTR_ARRAY_FOREACH (const Post, post, posts)
-        session_request(post->session, type, json_copy(shared), handler, subject);
-}
-
 static void post_on_status(void *subject, const json_t *reply, const GError *error)
 {
     Post *post = subject;

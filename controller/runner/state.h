@@ -2,8 +2,8 @@
  * tasks move on as far as they can. */
 #pragma once
 
+#include "common/format.h"
 #include "controller/fleet/budget.h"
-#include "controller/format.h"
 #include "controller/measure/monitor.h"
 #include "controller/runner/runner.h"
 #include "controller/runner/session.h"
@@ -192,11 +192,6 @@ char *post_blame(const Post *post, const char *text);
  * order. The run will be open on them. Only while hosts are chosen, as the plan begins. */
 GPtrArray *posts_choose(Runner *runner, const Selector *selector, const Quota *wave,
                         GError **error);
-
-/* session_request to each, with `members`, which it takes ownership of. A handler is not called if
- * that post is lost first. An agent that answers no request for REQUEST_TIMEOUT counts as lost. */
-void posts_request(const GPtrArray *posts, const char *type, json_t *members, ReplyHandler handler,
-                   void *subject);
 
 /* Asks every host of the roster for its status, as part of the plan. */
 void posts_take_census(Runner *runner);

@@ -4,8 +4,8 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/error.h"
-#include "controller/fleet/roster.h"
-#include "controller/fleet/store.h"
+#include "controller/fleet/hosts/roster.h"
+#include "controller/fleet/record/store.h"
 #include "probes/probe.h"
 
 typedef struct {

@@ -1,5 +1,6 @@
 #include "controller/schedule/rota.h"
 
+#include "common/members.h"
 #include "common/protocol.h"
 #include "controller/fleet/budget.h"
 
@@ -73,13 +74,6 @@ void rota_free(Rota *rota)
     g_free(rota);
 }
 
-static json_t *object_ensure(json_t *parent, const char *key)
-{
-    if (!json_is_object(json_object_get(parent, key)))
-        json_object_set_new(parent, key, json_object());
-    return json_object_get(parent, key);
-}
-
 static void integer_set(json_t *object, const char *key, int64_t value)
 {
     json_object_set_new(object, key, json_integer(value));
@@ -116,7 +110,7 @@ static void draft_record_endings(Draft *draft)
     const char *name;
     json_t *ending;
     json_object_foreach (draft->rota->runs, name, ending) {
-        json_t *schedule = object_ensure(draft->schedules, name);
+        json_t *schedule = member_ensure_object(draft->schedules, name);
         if (json_is_string(ending))
             json_object_set_new(schedule, "suspended", json_copy(ending));
         if (!json_is_null(ending) && draft_leads(draft, schedule))
@@ -225,7 +219,7 @@ static void draft_take_slot(Draft *draft, const Duty *duty, json_t *schedule)
 /* Only the leader's file counts, so two versions of it do not undo each other. */
 static void draft_attend(Draft *draft, const Duty *duty)
 {
-    json_t *schedule = object_ensure(draft->schedules, duty->name);
+    json_t *schedule = member_ensure_object(draft->schedules, duty->name);
     if (!json_object_get(schedule, "leader"))
         json_object_set_new(schedule, "leader", json_string(draft->rota->id));
     if (!draft_leads(draft, schedule))
@@ -278,10 +272,10 @@ static bool draft_make(void *context, json_t *record, GError **error G_GNUC_UNUS
     turn->record = json_incref(record);
     json_object_clear(draft->watched);
     draft->leads = false;
-    draft->controllers = object_ensure(record, "controllers");
-    draft->schedules = object_ensure(record, "schedules");
+    draft->controllers = member_ensure_object(record, "controllers");
+    draft->schedules = member_ensure_object(record, "schedules");
 
-    json_t *self = object_ensure(draft->controllers, rota->id);
+    json_t *self = member_ensure_object(draft->controllers, rota->id);
     json_object_set_new(self, "host", json_text(rota->host));
     integer_set(self, "beat", message_integer(self, "beat") + draft->beats);
     json_object_del(self, "busy");
@@ -292,7 +286,7 @@ static bool draft_make(void *context, json_t *record, GError **error G_GNUC_UNUS
     ARRAY_FOREACH (const Duty, duty, turn->duties) {
         json_object_set_new(names, duty->name, json_true());
         if (duty->busy)
-            json_object_set_new(object_ensure(self, "busy"), duty->name, json_true());
+            json_object_set_new(member_ensure_object(self, "busy"), duty->name, json_true());
         if (!rota->retired)
             draft_attend(draft, duty);
     }

@@ -7,7 +7,7 @@
  * where every slot up to the time `last` has been dealt with. */
 #pragma once
 
-#include "controller/fleet/store.h"
+#include "controller/fleet/record/store.h"
 #include "controller/schedule/timetable.h"
 
 #define ROTA_BEAT_TIME (5 * SECOND)

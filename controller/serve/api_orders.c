@@ -1,8 +1,8 @@
 /* The routes that ask agents. An inventory's orders leave this host out, but the server's
  * experiments without `hosts` run here, so those that end faults go here as well. */
 #include "common/protocol.h"
-#include "controller/fleet/digest.h"
-#include "controller/fleet/orders.h"
+#include "controller/fleet/orders/digest.h"
+#include "controller/fleet/orders/orders.h"
 #include "controller/serve/api.h"
 
 /* What the command prints with --json. Takes `reply`, which may be NULL. */

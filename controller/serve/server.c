@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "common/format.h"
 #include "common/text.h"
 #include "controller/serve/api.h"
 #include "controller/settings.h"
@@ -10,10 +11,7 @@
 
 void server_log(const Server *server, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
+    g_autofree char *text = TEXT_OF(format);
     g_autofree char *line = text_printable(text, -1);
     server->options->log(server->options->context, line);
 }

@@ -1,7 +1,8 @@
 /* `squall fleet add` and `remove`. Each writes hosts.yaml last: until then it has not happened, and
  * can be given again. */
 #include "common/document.h"
-#include "controller/fleet/roster.h"
+#include "common/members.h"
+#include "controller/fleet/hosts/roster.h"
 #include "controller/fleet/setup/issuer.h"
 #include "controller/fleet/setup/servers.h"
 #include "controller/fleet/setup/setup.h"
@@ -125,16 +126,9 @@ static json_t *enrolment_read(const Enrolment *enrolment, GError **error)
     return given;
 }
 
-static json_t *object_ensure(json_t *parent, const char *key)
-{
-    if (!json_is_object(json_object_get(parent, key)))
-        json_object_set_new(parent, key, json_object());
-    return json_object_get(parent, key);
-}
-
 static void entry_update(json_t *entry, const json_t *given)
 {
-    json_t *labels = object_ensure(entry, "labels"), *value;
+    json_t *labels = member_ensure_object(entry, "labels"), *value;
     const char *key;
     json_object_foreach (json_object_get(given, "labels"), key, value) {
         if (json_string_length(value) > 0)
@@ -169,7 +163,7 @@ static bool register_describe(Register *book, const Enrolment *enrolment, bool e
                                "%s is already enrolled, so nothing was changed. --relabel changes "
                                "its labels; for new credentials, `squall fleet remove` it first",
                                name);
-        entry_update(object_ensure(book->hosts, name), given);
+        entry_update(member_ensure_object(book->hosts, name), given);
     }
     return true;
 }

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 
 #include "common/cgroup.h"
-#include "controller/local/child.h"
 #include "controller/local/enclosure.h"
+#include "controller/local/held_child.h"
 #include "tests/unit/controller/support.h"
 
 #define PATIENCE_MS 20000

@@ -5,7 +5,7 @@
 #include <cmocka.h>
 
 #include "common/protocol.h"
-#include "controller/fleet/digest.h"
+#include "controller/fleet/orders/digest.h"
 
 static GPtrArray *answers_new(void)
 {

@@ -3,7 +3,7 @@
 #include <glib/gstdio.h>
 
 #include "common/protocol.h"
-#include "controller/history/history.h"
+#include "controller/history/database.h"
 #include "controller/history/recorder.h"
 
 #define PROBES 6
@@ -124,12 +124,15 @@ static void counts_outlast_retention(void **state G_GNUC_UNUSED)
 
     g_autoptr(json_t) runs = history_list(reader, &(HistoryFilter){0}, NULL);
     assert_int_equal(json_array_size(runs), 2);
-    g_autoptr(json_t) counts = history_counts(reader, NULL);
+    database_begin(reader, false);
+    g_autoptr(json_t) counts = database_end_with(
+        reader, database_rows(reader, "SELECT * FROM tallies ORDER BY name, verdict", NULL), NULL);
     assert_int_equal(json_array_size(counts), 3);
     assert_string_equal(message_text(json_array_get(counts, 1), "verdict"), "missed");
     assert_int_equal(message_integer(json_array_get(counts, 1), "count"), 1);
 
-    g_autoptr(json_t) latest = history_latest(reader, "trial", NULL);
+    g_autoptr(json_t) next = json_pack("{ss sf}", "name", "trial", "started", G_MAXDOUBLE);
+    g_autoptr(json_t) latest = history_previous(reader, next, NULL);
     g_autoptr(json_t) previous = history_previous(reader, refused, NULL);
     assert_string_equal(message_text(latest, "id"), "one");
     assert_true(json_equal(latest, previous));

@@ -1,8 +1,8 @@
 /* Uplinks over real child processes, with shell scripts for agents. */
 #include <sys/wait.h>
 
-#include "controller/fleet/pipes.h"
-#include "controller/fleet/uplink.h"
+#include "controller/fleet/carriers/pipes.h"
+#include "controller/fleet/carriers/uplink.h"
 #include "tests/unit/controller/support.h"
 
 #define GREET "read hello; echo '{\"type\":\"reply\",\"id\":1,\"protocol\":1}'; "

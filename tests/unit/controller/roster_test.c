@@ -1,6 +1,6 @@
 /* Inventories, and the command lines that they lead to. */
 #include "common/document.h"
-#include "controller/fleet/roster.h"
+#include "controller/fleet/hosts/roster.h"
 #include "tests/unit/controller/support.h"
 
 static Roster *parse(const char *yaml, bool inventory, GError **error)

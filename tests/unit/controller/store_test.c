@@ -1,7 +1,7 @@
 #include <sys/wait.h>
 
 #include "common/protocol.h"
-#include "controller/fleet/store.h"
+#include "controller/fleet/record/store.h"
 #include "tests/unit/controller/support.h"
 
 enum { RIVALS = 4, ROUNDS = 10 };
