@@ -225,11 +225,20 @@ TEST(thousands_of_hosts_take_no_time)
     assert_true(took < 2 * SECOND);
 }
 
-enum { RACE_HOSTS = 12, RACERS = 6, RACE_MAX_HOSTS = 5, RACE_PER_ZONE = 2 };
+enum { RACE_HOSTS = 12, RACERS = 6 };
+
+/* A policy, and the most that it lets happen at once. */
+typedef struct {
+    const char *policy;
+    int hosts, per_zone, runs; /* `per_zone` counts those that are down too; `runs` may be 0 */
+    unsigned down;             /* the set of hosts that never answer */
+    bool lossy;                /* one in ten of the other answers is lost */
+} Race;
 
 /* A controller, which moves by one message at a time. */
 typedef struct {
     enum { IDLE, OPENED, COUNTING, WON, DEAD } stage;
+    const Race *race;
     char run[16];
     unsigned wants, open, asked; /* sets of hosts */
     bool won;
@@ -247,7 +256,8 @@ static void racer_ask(Racer *racer, const Racer *all, const World *world, GRand 
             json_array_append_new(
                 runs, json_pack("{ss sb ss}", "run", other->run, "strikes", true, "budget", STORE));
     g_autoptr(json_t) status = json_pack("{so}", "runs", runs);
-    bool lost = g_rand_int_range(random, 0, 10) == 0;
+    bool lost = racer->race->down & 1U << index ||
+                (racer->race->lossy && g_rand_int_range(random, 0, 10) == 0);
     census_note(racer->census, host_at(world, index), lost ? NULL : status, lost ? "lost" : NULL);
 }
 
@@ -269,9 +279,10 @@ static void racer_begin(Racer *racer, GRand *random)
     racer->wants = racer->asked = 0;
     for (int i = g_rand_int_range(random, 1, 4); i > 0; i--)
         racer->wants |= 1U << g_rand_int_range(random, 0, RACE_HOSTS);
+    racer->wants &= ~racer->race->down;
     racer->open = racer->wants;
     racer->won = false;
-    racer->stage = OPENED;
+    racer->stage = racer->wants ? OPENED : IDLE;
 }
 
 static void racer_move(Racer *racer, const Racer *all, World *world, GRand *random)
@@ -298,31 +309,36 @@ static void racer_move(Racer *racer, const Racer *all, World *world, GRand *rand
     }
 }
 
-/* Returns how many hosts may have a fault on them. */
-static int race_check(const Racer *all)
+/* Returns whether the race's limit is reached. */
+static bool race_check(const Race *race, const Racer *all)
 {
     unsigned struck = 0;
+    int runs = 0;
     for (const Racer *racer = all; racer < all + RACERS; racer++)
-        if (racer->won && racer->open)
+        if (racer->won && racer->open) {
             struck |= racer->open;
-    assert_in_range(__builtin_popcount(struck), 0, RACE_MAX_HOSTS);
+            runs++;
+        }
+    int hosts = __builtin_popcount(struck);
+    assert_in_range(hosts, 0, race->hosts);
+    assert_in_range(runs, 0, race->runs ?: RACERS);
     for (unsigned zone = 0; zone < 3; zone++)
-        assert_in_range(__builtin_popcount(struck & 01111U << zone), 0, RACE_PER_ZONE);
-    return __builtin_popcount(struck);
+        assert_in_range(__builtin_popcount((struck | race->down) & 01111U << zone), 0,
+                        race->per_zone);
+    return race->runs ? runs == race->runs : hosts == race->hosts;
 }
 
-TEST(no_interleaving_passes_a_limit)
+static void race_run(const Race *race)
 {
-    g_auto(World) world =
-        world_new(RACE_HOSTS, 3, "{max_hosts: 5, max_share: 50%, group_by: zone}");
+    g_auto(World) world = world_new(RACE_HOSTS, 3, race->policy);
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
     Racer racers[RACERS] = {0};
     for (unsigned i = 0; i < RACERS; i++)
-        racers[i].census = census_new(world.roster);
+        racers[i] = (Racer){.race = race, .census = census_new(world.roster)};
     unsigned full = 0;
     for (unsigned turn = 0; turn < 100000; turn++) {
         racer_move(&racers[g_rand_int_range(random, 0, RACERS)], racers, &world, random);
-        full += race_check(racers) == RACE_MAX_HOSTS && turn > 90000;
+        full += race_check(race, racers) && turn > 90000;
     }
     /* The limit is still being reached at the end, so the dead have not silted it up. */
     assert_true(full > 0);
@@ -330,6 +346,16 @@ TEST(no_interleaving_passes_a_limit)
         census_free(racers[i].census);
         json_decref(racers[i].earlier);
     }
+}
+
+TEST(no_interleaving_passes_a_limit)
+{
+    race_run(&(Race){"{max_hosts: 5, max_share: 50%, group_by: zone}", .hosts = 5, .per_zone = 2,
+                     .lossy = true});
+    race_run(&(Race){"{min_healthy: 2, max_share: 100%, group_by: zone}", .hosts = 4, .per_zone = 2,
+                     .down = 03, .lossy = true});
+    /* A run whose hosts are all silent is not counted, so here every answer arrives. */
+    race_run(&(Race){"{max_runs: 2, max_share: 100%}", .hosts = 6, .per_zone = 4, .runs = 2});
 }
 
 int main(void)

@@ -214,6 +214,9 @@ void simulated_agent_connect(void *context, const Host *host)
 void simulated_agent_disconnect(void *context, const Host *host)
 {
     SimulatedAgent *agent = &((Simulation *)context)->agents[host->index];
+    for (unsigned number = 0; number < G_N_ELEMENTS(agent->faults); number++)
+        agent->simulation->outcome.abandoned +=
+            agent->faults[number].placed && agent->open && !agent->frozen && !agent->cut_off;
     withdraw_all(agent);
     agent->connection = 0;
     agent->open = false;
@@ -221,6 +224,7 @@ void simulated_agent_disconnect(void *context, const Host *host)
 
 void simulated_agent_die(SimulatedAgent *agent)
 {
+    agent->open = false;
     simulated_agent_disconnect(agent->simulation, agent->host);
     lose(agent->simulation, &(Happening){.agent = agent});
 }

@@ -90,6 +90,8 @@ typedef struct {
     bool owed;      /* at the end */
     bool end_first; /* the last `end` came before the observer heard anything of that moment */
     unsigned activations, snapshots;
+    unsigned
+        abandoned; /* faults still in place as the controller left an agent that it could reach */
     json_t *last_spec, *opening, *record;
 } Outcome;
 

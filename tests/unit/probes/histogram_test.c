@@ -50,6 +50,38 @@ static void test_removal_leaves_no_trace(G_GNUC_UNUSED void **state)
     assert_holds(histogram, values, 100);
 }
 
+/* Half lie beside a power of two, where one row of the histogram meets the next. */
+static Duration value_draw(GRand *random)
+{
+    if (g_rand_boolean(random))
+        return (Duration)pow(24.0 * HOUR, g_rand_double(random));
+    Duration power = INT64_C(1) << g_rand_int_range(random, 1, 47);
+    return power + g_rand_int_range(random, -2, 3);
+}
+
+static void test_any_mix_of_changes_agrees_with_a_sorted_list(G_GNUC_UNUSED void **state)
+{
+    for (guint32 seed = 0; seed < 100; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        g_autoptr(Histogram) histogram = histogram_new();
+        Duration values[300];
+        int count = 0;
+        double growth = g_rand_double_range(random, 0.4, 0.9);
+        for (size_t turn = 0; turn < G_N_ELEMENTS(values); turn++) {
+            if (count == 0 || g_rand_double(random) < growth) {
+                values[count] = value_draw(random);
+                histogram_add(histogram, values[count++]);
+            } else {
+                int index = g_rand_int_range(random, 0, count);
+                histogram_remove(histogram, values[index]);
+                values[index] = values[--count];
+            }
+            if (turn % 10 == 0)
+                assert_holds(histogram, values, (size_t)count);
+        }
+    }
+}
+
 static void test_extremes(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Histogram) histogram = histogram_new();
@@ -67,6 +99,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_rank_is_near),
         cmocka_unit_test(test_removal_leaves_no_trace),
+        cmocka_unit_test(test_any_mix_of_changes_agrees_with_a_sorted_list),
         cmocka_unit_test(test_extremes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
