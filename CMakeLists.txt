@@ -45,7 +45,15 @@ squall_part(cli controller agent)
 
 add_executable(squall cli/main.c)
 target_link_libraries(squall PRIVATE cli)
-install(TARGETS squall)
+target_link_options(squall PRIVATE -pie LINKER:-z,relro,-z,now)
+# The sanitizers do not see into glibc's checked functions.
+if(NOT SQUALL_FUZZ AND NOT SQUALL_SANITIZE)
+  foreach(part llhttp common probes injector agent controller cli squall)
+    target_compile_options(${part} PRIVATE -D_FORTIFY_SOURCE=2 -fstack-clash-protection)
+  endforeach()
+endif()
+
+include(cmake/packaging/install.cmake)
 
 include(CTest)
 if(BUILD_TESTING)
