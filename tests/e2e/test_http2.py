@@ -11,6 +11,7 @@ from tests.e2e.frames import (CANCEL, DATA, END, END_HEADERS, GOAWAY, HEADERS, I
                               REFUSED, RESET, SETTINGS, WINDOW, Frame, Peer, Stage, goaway,
                               request, reset, response)
 from tests.e2e.lanes import Run, step
+from tests.harness.sanitizers import SANITIZED
 from tests.harness.services import await_service
 from tests.harness.timing import pause, scaled, span
 from tests.harness.traffic import Address
@@ -87,7 +88,8 @@ def test_many_streams_and_large_bodies_pass_in_flat_memory(box):
     slow = box.spawn(["nghttp", "-w", "30", "-W", "30", f"{site}/large"], "shop",
                      stdout=subprocess.PIPE)
     pause(0.3)
-    assert resident_mib(agent) < before + 8
+    # ASan keeps freed memory for a while.
+    assert SANITIZED or resident_mib(agent) < before + 8
     assert slow.stdout.buffer.read() == large.read_bytes()
     assert ":status: 503" in box.output(["nghttp", "-nv", "-d", large, f"{site}/bad"], "shop")
     load = box.output(["h2load", "-n", "8000", "-c", "4", "-m", "100", f"{site}/ok", f"{site}/bad"],

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.bench.usage import resident_mib
 from tests.e2e.lanes import Run
 from tests.e2e.rawhttp import UNAVAILABLE, Stage, carry, exchange, request, response, step
+from tests.harness.sanitizers import SANITIZED
 from tests.harness.timing import pause
 
 HOST_ONLY = True
@@ -118,7 +119,8 @@ def test_huge_bodies_wait_for_a_slow_reader_in_flat_memory(box):
         before = resident_mib(box.the("agent"), "VmHWM")
         stream(client, server, request("/held", f"Content-Length: {count << 20}"), block, b"")
         stream(server, client, CHUNKED_HEAD, b"100000\r\n" + block + b"\r\n", b"0\r\n\r\n")
-        assert resident_mib(box.the("agent"), "VmHWM") - before < 8
+        # ASan keeps freed memory for a while.
+        assert SANITIZED or resident_mib(box.the("agent"), "VmHWM") - before < 8
     run.stop()
 
 

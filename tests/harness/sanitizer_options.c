@@ -6,9 +6,11 @@
 const char *__asan_default_options(void);
 const char *__ubsan_default_options(void);
 
+/* To time its releases the allocator would read the clock, which hangs in libfaketime. */
 const char *__asan_default_options(void)
 {
-    return REPORT_TO_FILE ":detect_stack_use_after_return=1:handle_abort=1";
+    return REPORT_TO_FILE ":detect_stack_use_after_return=1:handle_abort=1"
+                          ":allocator_release_to_os_interval_ms=-1";
 }
 
 const char *__ubsan_default_options(void)

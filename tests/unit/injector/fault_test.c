@@ -95,7 +95,7 @@ static Fault *fault_make(Lab *lab, char failing)
     lab_spawn(lab, (Child){.name = lab->name});
     Script *script = g_new0(Script, 1);
     script->failing = failing;
-    FaultSpec *spec = g_new(FaultSpec, 1);
+    FaultSpec *spec = g_atomic_rc_box_new(FaultSpec);
     *spec = (FaultSpec){&script_kind, {.process = g_strdup(lab->name)}, MINUTE, .settings = script};
     return fault_new(NULL, spec, lab->policies, 1);
 }
