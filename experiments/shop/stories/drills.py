@@ -23,7 +23,7 @@ def transient_statuses(box: Sandbox, protected: bool) -> Mapping[str, object]:
 
     backend(box, "duty")
     start_service(box, "checkout", lambda: serve(FRONT, answer), FRONT)
-    return {**BRIEF, **CHECKOUT, "rate": "20/s", "duration": "300ms"}
+    return {**BRIEF, **CHECKOUT, "rate": "20/s", "duration": "500ms"}
 
 
 def stacked_retries(box: Sandbox, protected: bool) -> Mapping[str, object]:
