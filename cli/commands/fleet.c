@@ -167,6 +167,12 @@ static bool action_check(const Action *action, const Invocation *invocation, GEr
     return true;
 }
 
+static bool fleet_vet(const Invocation *invocation, GError **error)
+{
+    const Action *action = action_find(invocation->operands->pdata[0], error);
+    return action && action_check(action, invocation, error);
+}
+
 static int fleet_main(const Invocation *invocation)
 {
     g_autoptr(GError) error = NULL;
@@ -214,5 +220,6 @@ const Command command_fleet = {
                "credentials. `add` enrols hosts and issues their credentials, and `remove` revokes "
                "them. `list` asks each host what it supports and runs.",
     .flags = fleet_flags,
+    .vet = fleet_vet,
     .main = fleet_main,
 };
