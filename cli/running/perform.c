@@ -119,8 +119,26 @@ int result_print(const Result *result, bool json, bool aside)
     return status;
 }
 
+static void ending_pass_over(int number G_GNUC_UNUSED)
+{
+}
+
+/* A signal that comes just after the run must not cost its record and its verdict, so the first of
+ * each is passed over. One that comes before the run waits until that unblocks it. */
+static void endings_defer(void)
+{
+    sigset_t endings = endings_list();
+    pthread_sigmask(SIG_BLOCK, &endings, NULL);
+    const struct sigaction once = {.sa_handler = ending_pass_over,
+                                   .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&endings, number) == 1)
+            sigaction(number, &once, NULL);
+}
+
 int experiment_perform(const Experiment *experiment, const Invocation *invocation)
 {
+    endings_defer();
     const Options *options = &invocation->options;
     bool shared = invocation->program && !options->dry_run;
     Progress *progress = progress_new(STDERR_FILENO, shared);

@@ -86,3 +86,13 @@ def test_a_mistake_in_a_webhook_does_not_show_its_url(desk):
         os.environ["SQUALL_SETTINGS"] = str(settings)
         reason = desk.run({"wait": "1ms"}).verdict("invalid")["reason"]
         assert "settings.yaml:2:" in reason and cause in reason and "hush" not in reason
+
+
+def test_a_signal_after_the_run_does_not_cost_the_verdict(box):
+    slow = Receiver(HANG)
+    configure(box, {"url": slow.url})
+    run = box.run({"fault": "net.delay", "delay": "1ms", "target": {"cgroup": "none"}, "for": "1s"})
+    eventually("the verdict's notice", lambda: slow.bodies)
+    run.process.terminate()
+    run.verdict("refused")
+    assert "refused" in box.squall("history", "last").exits(0).stdout
