@@ -121,8 +121,11 @@ def harms(readings: list[Reading]) -> list[Reading]:
 
 
 def ailing_gauges(readings: list[Reading]) -> set[str]:
-    def is_calm(gauge: str) -> bool:
+    """Each with its latest symptoms. A fault slows every call, and a busy machine only some."""
+    ailing = set()
+    for gauge in GAUGES:
         symptoms = [reading.symptom for reading in readings if reading.gauge == gauge]
-        return symptoms[-CALM_READINGS:] == [""] * CALM_READINGS
-
-    return {gauge for gauge in GAUGES if not is_calm(gauge)}
+        normal = "".join("n" if not each else "" if each == SLOW else "x" for each in symptoms)
+        if not normal.endswith("n" * CALM_READINGS):
+            ailing.add(f"{gauge} {symptoms[-8:]}")
+    return ailing
