@@ -13,8 +13,8 @@ state=/var/lib/squall
 # The processes that run the file $1 and have the role $2. Those of a container or a chroot are
 # not this package's.
 processes() {
-    for folder in $(find /proc -mindepth 2 -maxdepth 2 -name exe -lname "$1" \
-        -printf '%h\n' 2>/dev/null); do
+    folders=$(find /proc/[0-9]*/exe -lname "$1" -printf '%h\n' 2>/dev/null) || true
+    for folder in $folders; do
         [ "$(stat -Lc %d:%i "$folder/root" 2>/dev/null)" = "$(stat -c %d:%i /)" ] || continue
         [ "$(role "$folder" "$1" 2>/dev/null)" != "$2" ] || echo "${folder#/proc/}"
     done
