@@ -168,7 +168,8 @@ static void legend_add(GString *page)
 GString *ranking_to_html(const Ranking *ranking, GHashTable *links)
 {
     const char *title = ranking->worksheet->title ?: "Failure modes";
-    g_autofree char *style = web_files_join("style.css", "fmea.css", "");
+    static const char *const styles[] = {"style.css", "fmea.css", NULL};
+    g_autofree char *style = web_files_join(styles, "");
     GString *page = html_begin(title, style, "");
     g_string_append(page, "<body>\n<main class=\"report\">\n<div class=\"run fmea\">\n");
     summary_add(page, ranking, title);

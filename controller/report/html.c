@@ -5,6 +5,9 @@
 #include "controller/report/report.h"
 #include "controller/web/web.h"
 
+static const char *const scripts[] = {"dygraph.js", "run_basics.js", "run_charts.js", "run.js",
+                                      NULL};
+static const char *const styles[] = {"dygraph.css", "style.css", NULL};
 static const char start_script[] =
     "const {run, previous} = JSON.parse(document.getElementById('dossier').textContent);\n"
     "SquallRun.draw(document.getElementById('run'), run, previous);\n";
@@ -28,8 +31,8 @@ GString *report_html(const json_t *dossier, const json_t *previous)
 {
     g_autoptr(json_t) run = dossier_extract(dossier);
     json_object_set(run, "series", json_object_get(dossier, "series"));
-    g_autofree char *script = web_files_join("dygraph.js", "run.js", start_script);
-    g_autofree char *style = web_files_join("dygraph.css", "style.css", "");
+    g_autofree char *script = web_files_join(scripts, start_script);
+    g_autofree char *style = web_files_join(styles, "");
     g_autofree char *title =
         g_strconcat(message_text(run, "name"), ": ", message_text(run, "verdict"), NULL);
     GString *page = html_begin(title, style, script);

@@ -22,10 +22,13 @@ GBytes *web_file(const char *name)
     return NULL;
 }
 
-char *web_files_join(const char *first, const char *second, const char *ending)
+char *web_files_join(const char *const *names, const char *ending)
 {
-    g_autoptr(GBytes) head = web_file(first);
-    g_autoptr(GBytes) tail = web_file(second);
-    return g_strjoin("\n", g_bytes_get_data(head, NULL), g_bytes_get_data(tail, NULL), ending,
-                     NULL);
+    GString *text = g_string_new(NULL);
+    for (; *names; names++) {
+        g_autoptr(GBytes) file = web_file(*names);
+        g_string_append(text, g_bytes_get_data(file, NULL));
+        g_string_append_c(text, '\n');
+    }
+    return g_string_free(g_string_append(text, ending), FALSE);
 }

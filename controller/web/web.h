@@ -6,5 +6,5 @@
 /* A new reference, or NULL if there is no such file. A NUL follows the data. */
 GBytes *web_file(const char *name);
 
-/* The text of two files that exist, and then `ending`. */
-char *web_files_join(const char *first, const char *second, const char *ending);
+/* The text of files that exist, and then `ending`. `names` ends with NULL. */
+char *web_files_join(const char *const *names, const char *ending);
