@@ -57,7 +57,7 @@ static double number_of(const json_t *value)
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
-static double member_number(const json_t *object, const char *key)
+static double member_figure(const json_t *object, const char *key)
 {
     return number_of(json_object_get(object, key));
 }
@@ -115,7 +115,7 @@ static void last_runs_render(const json_t *trends, GString *text)
     const json_t *run = NULL;
     Family family = family_begin(text, "last_run_timestamp_seconds", "When the last run started.");
     json_object_foreach (last, name, run)
-        family_add(family, member_number(run, "started"), "experiment", name, NULL);
+        family_add(family, member_figure(run, "started"), "experiment", name, NULL);
     family = family_begin(text, "last_run_verdict", "1 for the last run's verdict, else 0.");
     json_object_foreach (last, name, run)
         PTR_ARRAY_FOREACH (const char, outcome, outcomes)
@@ -123,7 +123,7 @@ static void last_runs_render(const json_t *trends, GString *text)
                        name, "verdict", outcome, NULL);
     family = family_begin(text, "last_run_recovery_seconds", "The last run's time to recover.");
     json_object_foreach (last, name, run)
-        family_add(family, member_number(run, "recovery_time"), "experiment", name, NULL);
+        family_add(family, member_figure(run, "recovery_time"), "experiment", name, NULL);
 }
 
 static double members_sum(const json_t *list, const char *key,
@@ -140,11 +140,11 @@ static void budget_render(const json_t *budget, GString *text)
     gauge_add(text, "budget_runs", "Runs that hold some of the fleet's budget.",
               member_length(budget, "runs"));
     gauge_add(text, "budget_max_runs", "The policy's limit on them.",
-              member_number(budget, "max_runs"));
+              member_figure(budget, "max_runs"));
     gauge_add(text, "budget_hosts", "Hosts that those runs strike.",
-              members_sum(json_object_get(budget, "groups"), "struck", member_number));
+              members_sum(json_object_get(budget, "groups"), "struck", member_figure));
     gauge_add(text, "budget_max_hosts", "The policy's limit on them.",
-              member_number(budget, "max_hosts"));
+              member_figure(budget, "max_hosts"));
 }
 
 /* Without a fleet, the status is one host's reply, and has none of a digest's counts. */
@@ -159,9 +159,9 @@ static void status_render(const json_t *status, GString *text)
     gauge_add(text, "leftovers", "Things that should have been undone, and are still in place.",
               member_length(status, "left"));
     gauge_add(text, "halted", "1 while runs are refused after a halt.",
-              member_number(status, "halted"));
+              member_figure(status, "halted"));
     Family hosts = family_begin(text, "hosts", "Hosts, by whether they answer.");
-    family_add(hosts, wide ? member_number(status, "answered") : 1, "state", "up", NULL);
+    family_add(hosts, wide ? member_figure(status, "answered") : 1, "state", "up", NULL);
     family_add(hosts, member_length(status, "unanswered"), "state", "down", NULL);
     if (json_is_object(budget))
         budget_render(budget, text);
