@@ -37,12 +37,6 @@ def fills_to(folder, mebibytes):
     eventually(f"{mebibytes} MiB in use", lambda: abs(used(folder) - mebibytes) < 0.05)
 
 
-def finish(box, run):
-    """Ends an injection early, and returns its step."""
-    run.process.send_signal(signal.SIGINT)
-    return run.verdict("aborted")["steps"][0]
-
-
 def proc(pid, name):
     return Path(f"/proc/{pid}/{name}").read_text()
 
@@ -83,7 +77,7 @@ def test_a_fill_keeps_the_floor_and_outlasts_its_target(box):
     fills_to(disk, 15.2)
     box.worker("shop")
     eventually("the worker to return", lambda: "0::/shop\n" in proc(worker, "cgroup"))
-    step = finish(box, run)
+    step = run.interrupt()
     assert "min_free_disk" in str(step["notes"]) and step["affected"] > 15 * MIB
     assert used(disk) == 1.5
 
@@ -148,7 +142,7 @@ def test_disk_load_keeps_its_rate(box):
     start, before = time.monotonic(), written()
     pause(0.6)
     assert 1 < (written() - before) / MIB / (time.monotonic() - start) < 7
-    details = finish(box, run)["details"]
+    details = run.interrupt()["details"]
     assert details["read_bytes"] > MIB and details["written_bytes"] > MIB and used(disk) == 0
 
 
@@ -195,7 +189,7 @@ def test_a_load_outlasts_a_service_managers_restart(box):
     eventually("the worker to go", lambda: not box.squalls(WORKER))
     box.spawn(["sleep", "60"], "shop")
     assert "0::/shop\n" in proc(burner(box), "cgroup")
-    step = finish(box, run)
+    step = run.interrupt()
     assert step["affected"] > 0 and "no load while" in str(step["notes"])
 
 
@@ -226,7 +220,7 @@ def check_memory_under_a_cap(box, target, usage, disk):
         near(48)
     run = box.inject("memory.load", pid=target.pid, size="200MiB")
     near(91.2)
-    assert "cgroup's limit" in str(finish(box, run)["notes"])
+    assert "cgroup's limit" in str(run.interrupt()["notes"])
     with box.fault("disk.fill", pid=target.pid, path=disk):
         near(91.2)
         assert 80 < used(disk) < 92

@@ -3,7 +3,7 @@
 import signal
 import subprocess
 
-from tests.e2e.test_load import CAP, MIB, check_memory_under_a_cap, finish, small_disk, used
+from tests.e2e.test_load import CAP, MIB, check_memory_under_a_cap, small_disk, used
 from tests.harness import linux
 from tests.harness.sandbox import CGROUPS
 from tests.harness.timing import eventually
@@ -43,7 +43,7 @@ def test_loads_are_charged_under_cgroup_v2(machine):
     run = machine.inject("disk.load", cgroup="capped", path=ext4, mode="read", size="1MiB",
                          rate="20MiB/s")
     eventually("reads to reach the device", lambda: bytes_read() > 4 * MIB)
-    finish(machine, run)
+    run.interrupt()
     policy = machine.write("policy.yaml", "min_free_disk: 0\n")
     with machine.fault("disk.fill", everything=True, yes=True, path=ext4, policy=policy):
         eventually("a full disk", lambda: used(ext4) > empty + 10)

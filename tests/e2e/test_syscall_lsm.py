@@ -86,11 +86,6 @@ def folder(box, name):
     return box.folder / name
 
 
-def finish(box, run):
-    run.process.send_signal(signal.SIGINT)
-    return run.verdict("aborted")["steps"][0]
-
-
 def assert_means(box, expected, **keys):
     plan = box.inject("syscall.error", json=[], **keys, **{"dry-run": True})
     plan.wait()
@@ -184,7 +179,7 @@ def test_chance_first_and_counts(box):
     eventually("the fault", lambda: target.call(write, data / "file") == "EIO")
     failed = target.call(send_files, source, data / "file", 1000).count("EIO")
     assert 400 < failed < 600
-    step = finish(box, run)
+    step = run.interrupt()
     assert step["affected"] == failed + 1 and 1000 < step["matched"] < 1040
 
     with box.fault("syscall.error", chance="0%..100%", for_=span(4), **keys):

@@ -3,7 +3,6 @@
 It runs in the sandbox, whose network has no way out, because Chromium calls home.
 """
 
-import base64
 import contextlib
 import functools
 import json
@@ -174,16 +173,6 @@ class Browser:
     def settle(self) -> None:
         """Returns once the page has been drawn again."""
         self.evaluate("new Promise(r => requestAnimationFrame(() => requestAnimationFrame(r)))")
-
-    def screenshot(self, path: Path, whole: bool = False) -> None:
-        """A PNG of the window, or of the whole page."""
-        self.settle()
-        options: dict[str, object] = {}
-        if whole:
-            size = self.call("Page.getLayoutMetrics")["cssContentSize"]
-            options = {"captureBeyondViewport": True, "clip": size | {"scale": 1}}
-        image = self.call("Page.captureScreenshot", **options)
-        path.write_bytes(base64.b64decode(image["data"]))
 
 
 def element(selector: str) -> str:

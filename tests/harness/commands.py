@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -52,6 +53,11 @@ class Command:
         return self.stderr + self.stdout
 
     @property
+    def result(self) -> Any:
+        """What a command with --json printed."""
+        return json.loads(self.stdout)
+
+    @property
     def running(self) -> bool:
         return self.process.poll() is None
 
@@ -68,6 +74,11 @@ class Command:
         result = json.loads(self.exits(VERDICTS.index(expected), within).stdout)
         assert result["verdict"] == expected
         return result
+
+    def interrupt(self) -> Any:
+        """Ends an injection with --json early, and returns the result of its one step."""
+        self.process.send_signal(signal.SIGINT)
+        return self.verdict("aborted")["steps"][0]
 
 
 class Desk:
