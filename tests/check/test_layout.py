@@ -34,6 +34,14 @@ def test_each_part_includes_only_what_it_may_use():
     assert not breaches
 
 
+def test_the_manual_gives_the_same_table():
+    rows = re.findall(r"^\| `(\w+)/` \|[^|\n]*\|([^|\n]*)\|$",
+                      (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    told = {part: set(MAY_USE) - {part} if uses.strip() == "all"
+            else set(re.findall(r"`(.+?)`", uses)) for part, uses in rows}
+    assert told == {part: {name.rstrip("/") for name in uses} for part, uses in MAY_USE.items()}
+
+
 def test_a_forbidden_include_is_noticed():
     names = ["injector/journal.h", "controller/../agent/agent.h"]
     text = "".join(f'#include "{name}"\n' for name in [*names, "injector/kinds.h"])
