@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -130,6 +131,22 @@ def a_later_install_is_halted_only_if_the_host_was(trial: Trial) -> None:
     assert trial.status()["halted"]
 
 
+def removal_undoes_what_a_crash_left(trial: Trial) -> None:
+    trial.start("squall", "resume").exits(0)
+    words = flags(cgroup="other", for_="10m", detach=True)
+    trial.start("squall", "inject", "process.pause", *words).exits(0)
+    pids = trial.box.squalls()
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            os.kill(pid, number)
+    eventually("the crash", lambda: not trial.box.squalls())
+    assert os.listdir(trial.state / "journal")
+    trial.dpkg("--remove", "squall")
+    assert not os.listdir(trial.state / "journal")
+    assert not linux.is_stopped(trial.scene.bystander.pid)
+    trial.assert_clean()
+
+
 def a_purge_leaves_nothing(trial: Trial) -> None:
     trial.dpkg("--purge", "squall")
     assert not [path for top in ("etc", "usr", "var/lib")
@@ -140,7 +157,8 @@ def prove(root: Path) -> None:
     trial = Trial(root)
     for claim in (the_package_alone_runs_an_experiment, an_upgrade_ends_the_old_agent,
                   removal_ends_the_faults_of_every_state_folder,
-                  a_later_install_is_halted_only_if_the_host_was, a_purge_leaves_nothing):
+                  a_later_install_is_halted_only_if_the_host_was,
+                  removal_undoes_what_a_crash_left, a_purge_leaves_nothing):
         try:
             claim(trial)
         except Exception:
