@@ -84,6 +84,6 @@ const Command command_doctor = {
     .details =
         "Tries what each kind of fault needs, and says by which means it works here, or what "
         "is missing. Also shows the limits of the host's policy.",
-    .flags = reply_flags,
+    .flags = (const Param[]){FLAG_INVENTORY, FLAG_FLEET, FLAG_LOCAL, FLAG_JSON, FLAG_POLICY, {0}},
     .main = doctor_main,
 };

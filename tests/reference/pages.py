@@ -102,9 +102,9 @@ def commands_page(description: Json) -> Iterator[str]:
            "[its fault's keys](faults.md), as [flags](../commands.md#inject).")
     yield summaries("Command", description["commands"])
     for command in description["commands"]:
-        usage = filter(None, [command["name"], command["operands"], "[OPTIONS]",
-                              command["runs_program"] and "[-- COMMAND...]"])
-        lead = f"Usage: `squall {' '.join(usage)}`\n\n{prose(command['details'])}"
+        usage = f"{command['name']} {command['operands'] or ''}".strip() + " [OPTIONS]"
+        usage += " [-- COMMAND...]" if command["runs_program"] else ""
+        lead = f"Usage: `squall {usage}`\n\n{prose(command['details'])}"
         yield section(f"## `{command['name']}`", lead, command["flags"])
 
 

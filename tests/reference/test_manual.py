@@ -8,7 +8,7 @@ import subprocess
 import jsonschema
 import yaml
 
-from tests.harness.project import ROOT, SQUALL
+from tests.harness.project import ROOT
 from tests.reference import manual
 from tests.reference.manual import Block, manual_pages
 from tests.reference.schema import SCHEMA
@@ -162,7 +162,7 @@ def test_parse_carries_nothing_out(box):
     assert not (box.folder / "made").exists()
 
 
-def test_commands_and_flags_in_the_prose_exist():
+def test_commands_and_flags_in_the_prose_exist(desk):
     description = describe()
     flags = {command["name"]: command["flags"] for command in description["commands"]}
     flags["inject"] += [flag for kind in description["faults"] for flag in kind["flags"]]
@@ -173,11 +173,12 @@ def test_commands_and_flags_in_the_prose_exist():
         for name in re.findall(r"`(?:sudo )?\./dev ([a-z]+)", prose):
             assert f"\n{name})\n" in dev, f"{page}: ./dev {name}"
         for name, rest in re.findall(r"`(?:sudo )?squall ([a-z]+)([^`]*)`", prose):
-            if name not in flags:  # It may be hidden.
-                flags[name] = []
-                subprocess.run([SQUALL, name, "--help"], check=True, stdout=subprocess.DEVNULL)
-            known = {"--help", *(flag["flag"] for flag in flags[name])}
-            assert set(re.findall(r"--\w[\w-]*", rest)) <= known, f"{page}: squall {name}{rest}"
+            listed = {"--help", *(flag["flag"] for flag in flags.get(name, []))}
+            others = set(re.findall(r"--\w[\w-]*", rest)) - listed
+            if others or name not in flags:  # They may be hidden.
+                command = desk.squall("parse", "--", name, *others)
+                command.wait()
+                assert "unknown" not in command.output, f"{page}: squall {name}{rest}"
 
 
 def test_links_resolve_and_reach_every_page():
@@ -189,3 +190,9 @@ def test_links_resolve_and_reach_every_page():
     for page in reached:
         reached += {path for path, _ in manual.links(page) if path in pages} - set(reached)
     assert set(pages) == set(reached), set(pages) - set(reached)
+
+
+def test_a_command_that_acts_here_refuses_a_server(desk):
+    for name in ("doctor", "recover"):
+        command = desk.squall("parse", "--", name, "--server", "http://127.0.0.1:1")
+        assert "unknown flag '--server'" in command.exits(2).stderr
