@@ -120,20 +120,6 @@ bool pids_visit(PidVisitor visit, void *context, GError **error)
     return true;
 }
 
-static void process_append(void *processes, pid_t pid, G_GNUC_UNUSED ino_t inode)
-{
-    Process process;
-    if (process_read(pid, &process))
-        g_array_append_val(processes, process);
-}
-
-GArray *process_list(void)
-{
-    GArray *processes = g_array_new(false, false, sizeof(Process));
-    pids_visit(process_append, processes, NULL);
-    return processes;
-}
-
 bool process_is_running(const Process *process)
 {
     Process current;

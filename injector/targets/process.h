@@ -29,9 +29,6 @@ static inline bool process_is_spared(const Process *process)
  * worker. */
 bool process_read(pid_t pid, Process *process);
 
-/* Every process that process_read accepts: Process, by rising id. */
-GArray *process_list(void);
-
 /* Whether this very process is still there. */
 bool process_is_running(const Process *process);
 

@@ -6,7 +6,7 @@
 
 #define CLOSING "Connection: close\r\n"
 
-bool status_has_body(int64_t status)
+static bool status_has_body(int64_t status)
 {
     return status != HTTP_STATUS_NO_CONTENT && status != HTTP_STATUS_NOT_MODIFIED;
 }

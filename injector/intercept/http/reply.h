@@ -6,7 +6,6 @@
 
 /* Empty for a status that can have none. */
 Slice reply_body(const HttpReply *reply);
-bool status_has_body(int64_t status);
 
 void reply_write(Leg *leg, const HttpReply *reply, bool head_only, bool closes);
 

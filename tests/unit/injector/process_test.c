@@ -6,6 +6,11 @@
 #include "injector/targets/census.h"
 #include "lab.h"
 
+static void pid_append(void *pids, pid_t pid, G_GNUC_UNUSED ino_t inode)
+{
+    g_array_append_val(pids, pid);
+}
+
 static void odd_names_zombies_and_reused_ids(void **state)
 {
     Lab *lab = *state;
@@ -15,7 +20,8 @@ static void odd_names_zombies_and_reused_ids(void **state)
     assert_string_equal(process.name, "a) Z 1 (\n\xff");
     assert_int_equal(process.parent, getpid());
     assert_false(process.essential);
-    g_autoptr(GArray) all = process_list();
+    g_autoptr(GArray) all = g_array_new(false, false, sizeof(pid_t));
+    assert_true(pids_visit(pid_append, all, NULL));
     assert_true(pids_contain(all, pid));
 
     Process predecessor = {.pid = pid, .start_time = process.start_time - 1};
