@@ -2,10 +2,7 @@
  * last one up to it, and a fixture in tests/fixtures/. */
 #include "controller/history/database.h"
 
-#define TALLY                                                                                      \
-    " BEGIN INSERT INTO tallies VALUES (new.name, new.verdict, 1)"                                 \
-    " ON CONFLICT DO UPDATE SET count = count + 1; END;"
-
+#define PRAGMA(name, value) "PRAGMA " #name " = " G_STRINGIFY(value) ";"
 #define OF_RUN "run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE"
 
 const char schema_text[] =
@@ -34,12 +31,4 @@ const char schema_text[] =
     " success REAL, p50 REAL, p95 REAL, max REAL, value REAL, inflight REAL,"
     " PRIMARY KEY (run, at, probe)) WITHOUT ROWID;"
 
-    "CREATE TABLE tallies (name TEXT, verdict TEXT, count INTEGER, PRIMARY KEY (name, verdict))"
-    " WITHOUT ROWID;"
-    "CREATE TRIGGER tally_new AFTER INSERT ON runs WHEN new.verdict != 'running'" TALLY
-    "CREATE TRIGGER tally_ended AFTER UPDATE OF verdict ON runs"
-    " WHEN old.verdict = 'running' AND new.verdict != 'running'" TALLY
-
-    "PRAGMA application_id = " G_STRINGIFY(SCHEMA_APPLICATION) ";"
-                                                               "PRAGMA user_version = " G_STRINGIFY(
-                                                                   SCHEMA_VERSION) ";";
+    PRAGMA(application_id, SCHEMA_APPLICATION) PRAGMA(user_version, SCHEMA_VERSION);

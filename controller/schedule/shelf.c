@@ -131,7 +131,7 @@ static bool name_is_of_experiment(const char *name)
 {
     const char *ending = strrchr(name, '.') ?: "";
     return !g_ascii_strcasecmp(ending, ".yaml") || !g_ascii_strcasecmp(ending, ".yml") ||
-           !g_ascii_strcasecmp(ending, ".json");
+           (!g_ascii_strcasecmp(ending, ".json") && !g_str_has_suffix(name, "schema.json"));
 }
 
 static bool scan_folder(Scan *scan, const char *below, unsigned depth, GError **error);

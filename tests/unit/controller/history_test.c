@@ -113,7 +113,7 @@ static void a_short_run_is_fine_and_its_timeline_bounded(void **state G_GNUC_UNU
                         "still heard");
 }
 
-static void counts_outlast_retention(void **state G_GNUC_UNUSED)
+static void retention_drops_the_old_and_a_refusal_is_no_previous_run(void **state G_GNUC_UNUSED)
 {
     g_autoptr(History) reader = history_open(false, NULL);
     g_autoptr(History) writer = history_open(true, NULL);
@@ -124,12 +124,6 @@ static void counts_outlast_retention(void **state G_GNUC_UNUSED)
 
     g_autoptr(json_t) runs = history_list(reader, &(HistoryFilter){0}, NULL);
     assert_int_equal(json_array_size(runs), 2);
-    database_begin(reader, false);
-    g_autoptr(json_t) counts = database_end_with(
-        reader, database_rows(reader, "SELECT * FROM tallies ORDER BY name, verdict", NULL), NULL);
-    assert_int_equal(json_array_size(counts), 3);
-    assert_string_equal(message_text(json_array_get(counts, 1), "verdict"), "missed");
-    assert_int_equal(message_integer(json_array_get(counts, 1), "count"), 1);
 
     g_autoptr(json_t) next = json_pack("{ss sf}", "name", "trial", "started", G_MAXDOUBLE);
     g_autoptr(json_t) latest = history_previous(reader, next, NULL);
@@ -145,7 +139,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_FOLDER(an_hour_is_small_and_keeps_its_spikes),
         IN_FOLDER(a_short_run_is_fine_and_its_timeline_bounded),
-        IN_FOLDER(counts_outlast_retention),
+        IN_FOLDER(retention_drops_the_old_and_a_refusal_is_no_previous_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -46,9 +46,9 @@ static void assert_shelved(const Shelf *shelf, const char *expected)
 
 static void only_experiments_are_read(void **state)
 {
-    static const char *const files[] = {"a.yaml",      "b.YML",    "team/c.json", ".d.yaml",
-                                        "a.yaml~",     "#a.yaml#", "a.yaml.bak",  ".git/e.yaml",
-                                        ".a.yaml.swp", "notes.md"};
+    static const char *const files[] = {"a.yaml",      "b.YML",       "team/c.json", ".d.yaml",
+                                        "a.yaml~",     "#a.yaml#",    "a.yaml.bak",  "schema.json",
+                                        ".git/e.yaml", ".a.yaml.swp", "notes.md"};
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         experiment_put(files[i], (char[]){(char)('a' + i), 0}, "");
     assert_int_equal(symlink("..", "team/loop"), 0);
