@@ -66,6 +66,8 @@ static bool fail_syntax(const Reader *reader, GError **error)
     Node place = place_of_mark(reader->source, parser->problem_mark);
     if (line_matches(&place, "^[ -]*\t"))
         return node_fail(error, &place, "YAML cannot be indented with tabs; use spaces");
+    if (line_matches(&place, "^\\s*```"))
+        return node_fail(error, &place, "this line is a Markdown fence; remove it");
     Node pasted = place;
     if (find_no_break_space(&pasted))
         return node_fail(error, &pasted, "this line has a no-break space; type a plain one");

@@ -50,6 +50,7 @@ TEST(names_the_cause)
         {"a:\n  b: 1\n\tc: 2", "tabs"},
         {"a:\u00a0x\nb: 1", "1:1: this line has a no-break space"},
         {"a: 1\nb:\u00a0x\nc: 1", "2:1: this line has a no-break space"},
+        {"```yaml\na: 1\n```", "1:1: this line is a Markdown fence"},
         {"a: 1\n---\nb: 2", "2:1: a second document"},
         {"a: \"x\\0y\"", "NUL"},
         {"a: caf\xe9", "1:7: a byte that is not UTF-8"},
