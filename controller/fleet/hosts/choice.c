@@ -109,10 +109,10 @@ static bool narrow_by_label(GPtrArray *hosts, const Node *label, const Roster *r
     g_autofree char *noun = g_strconcat("host whose ", key, " is", NULL);
     g_autoptr(GHashTable) wanted = texts_new();
     for (unsigned i = 0; i < (label->children ? label->children->len : 1); i++) {
-        const Node *value = label->children ? label->children->pdata[i] : label;
-        if (!known_require(known, value->text, noun, roster, error))
+        g_autofree char *value = label_value(label->children ? label->children->pdata[i] : label);
+        if (!known_require(known, value, noun, roster, error))
             return false;
-        g_hash_table_add(wanted, value->text);
+        g_hash_table_add(wanted, g_hash_table_lookup(known, value));
     }
     hosts_narrow(hosts, key, wanted);
     return true;

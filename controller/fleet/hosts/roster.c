@@ -41,6 +41,12 @@ static bool label_text_check(const Node *node, GError **error)
                      "a label cannot hold a control character, or start or end with a space");
 }
 
+char *label_value(const Node *node)
+{
+    g_autofree char *valid = g_utf8_make_valid(node->text, -1);
+    return g_utf8_normalize(valid, -1, G_NORMALIZE_NFC);
+}
+
 static bool labels_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
                          GError **error)
 {
@@ -55,7 +61,7 @@ static bool labels_parse(const Param *param G_GNUC_UNUSED, const Node *node, voi
         if (!node_scalar(label, error) || !label_text_check(label->key, error) ||
             !label_text_check(label, error))
             return false;
-        g_hash_table_insert(labels, g_strdup(key), g_strdup(label->text));
+        g_hash_table_insert(labels, g_strdup(key), label_value(label));
     }
     return true;
 }

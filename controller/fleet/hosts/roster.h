@@ -50,3 +50,6 @@ char *hosts_list(const GPtrArray *hosts);
 /* The keys of an inventory, and those that each of its hosts has beside way_params. */
 extern const Param roster_params[];
 extern const Param host_params[];
+
+/* The text of a scalar with its accents composed, as editors spell one letter in two ways. */
+char *label_value(const Node *node);
