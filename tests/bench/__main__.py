@@ -6,8 +6,9 @@ import os
 import sys
 from typing import Callable, Iterator
 
-from tests.bench import (classifier, discovery, fleet, history, interception, load, probing,
-                         ranking, reaction, reporting, throughput, tracing, trapping, usage)
+from tests.bench import (classifier, commands, discovery, faults, fleet, history, interception,
+                         load, probing, ranking, reaction, reporting, throughput, tracing,
+                         trapping, usage)
 from tests.bench.figures import Figure, row
 from tests.harness import isolation
 from tests.harness.sandbox import Sandbox
@@ -21,7 +22,7 @@ BENCHMARKS: list[Benchmark] = [
     interception.tls, interception.dns, trapping.trapped, tracing.traced, load.cpu_load,
     probing.probe_rate, probing.probe_percentiles, probing.probe_memory, probing.abort_window,
     fleet.fleet, fleet.crowd, history.history, reporting.hour_report, ranking.ranking,
-    discovery.discovery, discovery.discovery_memory]
+    discovery.discovery, discovery.discovery_memory, commands.commands, faults.faults]
 TIMEOUT_PER_ROUND = 300
 
 

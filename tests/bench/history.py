@@ -15,11 +15,11 @@ GOAL = 100
 
 # Copies of one real run, ten minutes apart, of 200 experiments. All were on the host `edge`, and
 # each on three of 500 others. The real one gets as many points as a run can have.
-FILL = f"""
+FILL = """
 BEGIN;
-WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {RUNS})
+WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {runs})
 INSERT INTO runs SELECT i, printf('%08x', i * 2654435761 % 4294967296),
-    'checkout-survives-' || (i % 200), started - ({RUNS} - i + 1) * 600, elapsed,
+    'checkout-survives-' || (i % 200), started - ({runs} - i + 1) * 600, elapsed,
     iif(i % 7, 'passed', 'failed'), reason, 'user-' || (i % 5), origin, phase, i % 13,
     iif(i % 2, '["net.delay"]', '["net.loss","process.kill"]'), 4, waiting
     FROM n, (SELECT * FROM runs WHERE number = 1);
@@ -45,6 +45,10 @@ FILTERS: list[dict[str, str]] = [
     {"host": "edge", "verdict": "passed", "fault": "net.delay", "user": "none"}]
 
 
+def copies(runs: int) -> str:
+    return FILL.format(runs=runs)
+
+
 def timings(ask: Callable[[], object], rounds: int) -> list[float]:
     def once() -> float:
         began = time.monotonic()
@@ -63,7 +67,7 @@ def history(box: Sandbox, rounds: int) -> Iterator[Figure]:
     probes = {f"probe{index}": {"command": ["true"]} for index in range(4)}
     run = box.run({"wait": "10ms"}, probes=probes).verdict("passed")["id"]
     with contextlib.closing(sqlite3.connect(box.state / "history.db")) as database:
-        database.executescript(FILL)
+        database.executescript(copies(RUNS))
 
     def command(chosen: dict[str, str], *words: str) -> None:
         flags = [f"--{key}={value}" for key, value in chosen.items()]

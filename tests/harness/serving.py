@@ -106,8 +106,8 @@ class Server:
         eventually(f"the question {question}",
                    lambda: question in self.get(f"/runs/{run}")["waiting"], every=0.03)
 
-    def await_end(self, run: str, within: float = 30) -> Any:
+    def await_end(self, run: str, within: float = 30, every: float = 0.03) -> Any:
         """Returns its dossier."""
         eventually(f"the end of {run}",
-                   lambda: bool(self.get(f"/runs/{run}")["verdict"] != "running"), within, 0.03)
+                   lambda: bool(self.get(f"/runs/{run}")["verdict"] != "running"), within, every)
         return self.get(f"/runs/{run}")
