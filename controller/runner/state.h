@@ -54,6 +54,7 @@ struct Task {
     unsigned number; /* from 1; the `fault` of the protocol */
     Task *parent;
     GPtrArray *children;
+    unsigned passed; /* so many of the first children are over, and need no further look */
     GArray *results; /* the result's steps or its rollback */
     unsigned place;  /* in them */
 

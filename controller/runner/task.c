@@ -176,8 +176,8 @@ static void task_start(Task *task)
 
 static bool children_have_reached(const Task *task, TaskState state)
 {
-    PTR_ARRAY_FOREACH (const Task, child, task->children)
-        if (child->state < state)
+    for (unsigned i = task->passed; i < task->children->len; i++)
+        if (((const Task *)task->children->pdata[i])->state < state)
             return false;
     return true;
 }
@@ -232,10 +232,12 @@ static void task_advance(Task *task);
 static void task_advance_children(Task *task)
 {
     bool skipping = task_sequence(task)->skipping;
-    PTR_ARRAY_FOREACH (Task, child, task->children) {
+    for (unsigned i = task->passed; i < task->children->len; i++) {
+        Task *child = task->children->pdata[i];
         if (child->state == TASK_IDLE)
             task_schedule(child);
         task_advance(child);
+        task->passed += i == task->passed && child->state == TASK_OVER;
         if (task->step->action == ACTION_SEQUENCE && child->state != TASK_OVER)
             break;
     }
