@@ -75,8 +75,9 @@ def main() -> int:
     chores = [Chore("lint", lambda: lint.check([]))] if options.lint else []
     if on_host and in_guest and not machine.obstacle():
         chores.append(Chore("the guest's packages", image.fill))
-    # A test on the host mostly waits, while a guest keeps a core busy.
-    counts = run_jobs(on_host, options.jobs or min(2 * CORES, MOST_JOBS), chores)
+    # A test on the host mostly waits, less so when sanitized, while a guest keeps a core busy.
+    width = CORES + 1 if SANITIZED else 2 * CORES
+    counts = run_jobs(on_host, options.jobs or min(width, MOST_JOBS), chores)
     counts += pool.run_jobs(in_guest, options.jobs or min(CORES, MOST_JOBS))
     unexpected = counts["skipped"] and os.environ.get("CI") == "true"
     if unexpected:
