@@ -62,11 +62,14 @@ static void run_store_state(History *history, const json_t *record)
                  places);
 }
 
-static void entry_insert(History *history, int64_t number, json_t *entry)
+static void entries_insert(History *history, int64_t number, json_t *entries)
 {
-    g_autoptr(json_t) values = json_copy(entry);
-    json_object_set_new(values, "number", json_integer(number));
-    database_run(history, "INSERT INTO timeline VALUES (:number, :at, :kind, :text, :user)",
+    g_autoptr(json_t) values =
+        json_pack("{sI sO?}", "number", (json_int_t)number, "entries", entries);
+    database_run(history,
+                 "INSERT INTO timeline SELECT :number, json_extract(value, '$.at'),"
+                 " json_extract(value, '$.kind'), json_extract(value, '$.text'),"
+                 " json_extract(value, '$.user') FROM json_each(:entries)",
                  values);
 }
 
@@ -97,8 +100,7 @@ bool history_update(History *history, const Update *update, int64_t *number, GEr
         liveness_claim(history, message_text(record, "id"));
     int64_t stored = *number ?: run_insert(history, record);
     run_store_state(history, record);
-    for (size_t i = 0; i < json_array_size(update->entries); i++)
-        entry_insert(history, stored, json_array_get(update->entries, i));
+    entries_insert(history, stored, update->entries);
     if (update->thinned)
         database_run(history, "DELETE FROM points WHERE run = :number", record);
     points_insert(history, stored, update->points);
@@ -140,9 +142,9 @@ char *history_add_note(History *history, const char *run, const char *user, cons
     database_begin(history, true);
     g_autoptr(json_t) found = run_resolve(history, run);
     double at = history_now() - json_number_value(json_object_get(found, "started"));
-    g_autoptr(json_t) entry = json_pack("{sf ss so so}", "at", MAX(at, 0), "kind", "note", "text",
-                                        json_text(text), "user", json_text(user));
-    entry_insert(history, message_integer(found, "number"), entry);
+    g_autoptr(json_t) entries = json_pack("[{sf ss so so}]", "at", MAX(at, 0), "kind", "note",
+                                          "text", json_text(text), "user", json_text(user));
+    entries_insert(history, message_integer(found, "number"), entries);
     return database_end(history, error) ? g_strdup(message_text(found, "id")) : NULL;
 }
 
