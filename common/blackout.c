@@ -182,6 +182,9 @@ static GTimeZone *zone_find(const char *name)
 {
     if (g_ascii_strcasecmp(name, "UTC") == 0 || g_str_equal(name, "Z"))
         return g_time_zone_new_utc();
+    /* Or it could name any file, such as /dev/zero. */
+    if (strstr(name, ".."))
+        return NULL;
     g_autofree char *path =
         g_build_filename(g_getenv("TZDIR") ?: "/usr/share/zoneinfo", name, NULL);
     g_autofree char *content = NULL;
