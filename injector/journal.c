@@ -138,6 +138,17 @@ static char *journal_path(const Journal *journal, unsigned number)
     return g_strdup_printf("%s/%u.%s.json", journal->directory, number, journal->boot);
 }
 
+/* Counting resumes below an entry whose number is absurdly high, and must not then replace it. */
+static unsigned journal_take_number(Journal *journal)
+{
+    for (;;) {
+        unsigned number = ++journal->last;
+        g_autofree char *path = journal_path(journal, number);
+        if (access(path, F_OK) < 0)
+            return number;
+    }
+}
+
 static bool journal_write(const Journal *journal, const char *path, const json_t *content,
                           GError **error)
 {
@@ -164,7 +175,7 @@ unsigned journal_add(Journal *journal, const JournalKind *kind, const char *what
         g_set_error(error, SQUALL_ERROR, ERROR_FAILED, "there is no record of %s", what);
         return 0;
     }
-    unsigned number = ++journal->last;
+    unsigned number = journal_take_number(journal);
     g_autofree char *path = journal_path(journal, number);
     return journal_write(journal, path, content, error) ? number : 0;
 }

@@ -1,5 +1,6 @@
 #include "injector/journal.h"
 
+#include "common/boot.h"
 #include "common/protocol.h"
 #include "lab.h"
 
@@ -101,6 +102,18 @@ static void an_earlier_boot_is_dropped_untouched(void **state)
     assert_int_equal(access(entry, F_OK), -1);
 }
 
+static void a_new_entry_replaces_none(void **state)
+{
+    Lab *lab = *state;
+    g_autofree char *boot = boot_id_read(NULL);
+    lab_write(lab, lab_format(lab, "journal/%d.%s.json", G_MAXINT - 1, boot), "");
+    lab_write(lab, lab_format(lab, "journal/%d.%s.json", G_MAXINT, boot), "");
+    g_autoptr(Journal) journal = journal_open(lab->folder, NULL);
+    file_record(lab, journal, "new");
+    g_autoptr(json_t) listed = journal_list(journal);
+    assert_int_equal(json_array_size(listed), 3);
+}
+
 static void a_lost_folder_forbids_the_change(void **state)
 {
     Lab *lab = *state;
@@ -119,6 +132,7 @@ int main(void)
         lab_test(a_failure_stays_with_its_cause),
         lab_test(damaged_and_newer_entries_are_kept),
         lab_test(an_earlier_boot_is_dropped_untouched),
+        lab_test(a_new_entry_replaces_none),
         lab_test(a_lost_folder_forbids_the_change),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
