@@ -6,8 +6,8 @@ static const char *const faults[] = {
     "fault: dns.error, names: ['*.gone.example', db], error: nxdomain",
     "fault: dns.error, first: 2",
     "fault: dns.error, error: timeout, chance: 50%",
-    "fault: dns.delay, delay: 1h",
-    "fault: dns.delay, delay: 1h, names: 'a*'",
+    "fault: dns.delay, delay: 10m",
+    "fault: dns.delay, delay: 10m, names: 'a*'",
     NULL,
 };
 

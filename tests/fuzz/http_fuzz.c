@@ -4,9 +4,9 @@
 static const char *const faults[] = {
     "fault: http.error, method: PUT, path: /a/*/z, host: '*.example', header: {x-user: 'a*'}",
     "fault: http.error, first: 2, reply_body: sorry, reply_headers: {Retry-After: 1}",
-    "fault: http.delay, delay: 1h",
-    "fault: http.delay, delay: 1h, at: response",
-    "fault: http.delay, delay: 1h, at: body",
+    "fault: http.delay, delay: 10m",
+    "fault: http.delay, delay: 10m, at: response",
+    "fault: http.delay, delay: 10m, at: body",
     "fault: http.lose, first: 1",
     "fault: http.duplicate",
     "fault: grpc.error, method: Get",

@@ -141,11 +141,12 @@ static const Scenario scenarios[] = {
                    "  retry: {calls: out, per: web, at_most: 3}]}"},
     {.yaml = BRIEF "hosts: all\n"
                    "probes: {web: {http: 'http://127.0.0.1/', rate: 2/s, hosts: all}}\n"
-                   "abort: web.success < 10% over 5s\n"
                    "steps: [{" DELAY ", for: 1s, hosts: h1, expect: web.max < 1s},\n"
                    "  {run: ['true'], hosts: h2, timeout: 1s}]",
+     .policy = "{max_share: 100%, require_abort: false}",
      .hosts = 2},
-    {.yaml = BRIEF "steps: [{approve: 'Go on?', timeout: 2s}, {" DELAY ", for: 1s}]"},
+    {.yaml = BRIEF "steps: [{approve: 'Go on?', timeout: 2s}, {" DELAY ", for: 1s}]",
+     .cues = {{CUE_APPROVE, SECOND}}},
 };
 
 static void try_run(const Scenario *scenario, Input input)
@@ -155,7 +156,11 @@ static void try_run(const Scenario *scenario, Input input)
         Input line = input_take_until(&input, "\n");
         json_array_append_new(lies, json_loadb(line.at, line.length, JSON_REJECT_DUPLICATES, NULL));
     }
+    bool honest = json_array_size(lies) == 0;
     g_auto(Outcome) outcome = simulate(scenario);
+    /* Only lies report on a probe, so without them an abort rule trips. */
+    if (honest && outcome.experiment->abort->len == 0 && outcome.activations == 0)
+        g_error("this run does not get as far as its fault: %s", outcome.result->reason);
     json_decref(g_steal_pointer(&lies));
     g_autoptr(json_t) json = result_to_json(outcome.result);
     g_autoptr(Result) again = result_from_json(json);

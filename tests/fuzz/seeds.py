@@ -26,7 +26,8 @@ def experiments() -> list[bytes]:
         f"ename: n\n{web}steps:\n- {{use: other.yaml, vars: {{d: 1s}}, repeat: 2}}\n- approve: Go?\n"
         "- {until: web.p95 < 5ms over 2s, timeout: 1m}\n"
         f"\fname: o\nvars: {{d: 2s}}\n{web}abort: web.errors > 5%\nsteps: {{wait: '${{d}}'}}\n",
-        "ename: n\nhosts: {labels: {role: web}, share: 50%, per: zone}\n"
+        f"ename: n\n{web}abort: web.max > 1s\n"
+        "hosts: {labels: {role: web}, share: 100%, per: zone}\n"
         "schedule: {random: 'Mon-Fri 09:00-17:00', zone: America/New_York}\nsteps:\n"
         f"- {{fault: net.delay, delay: 1ms..2s, waves: [1, 100%], {fault}}}\n"
         "- {fault: net.partition, hosts: {group: zone}, peer: {hosts: others, port: 80-90},\n"
@@ -36,7 +37,7 @@ def experiments() -> list[bytes]:
         "  b: {dns: db.example, server: 10.0.0.2}\n  c: {grpc: 'a:1', service: s}\n"
         "  d: {http: 'https://a/', bearer: {env: T}, expect_json: {a.0: 1}, expect_status: 2xx}\n"
         "  e: {prometheus: 'http://a', query: up}\n  f: {command: [count]}\nsteps: {wait: 1s}\n",
-        "ename: n\nsteps:\n- {fault: disk.fill, path: /tmp, size: 1GiB, for: 5s}\n",
+        f"ename: n\nsteps:\n- {{fault: disk.fill, path: /tmp, size: 1GiB, {fault}}}\n",
         f"ename: n\nsteps:\n- {{fault: net.rate, rate: 1Mbit/s, peer: 10.0.0.0/8, {fault}}}\n",
         f"ename: n\nsteps:\n- {{fault: syscall.error, calls: [fsync], errno: EIO, {fault}}}\n")
 
@@ -66,6 +67,7 @@ def messages() -> list[bytes]:
 
     counters = {"matched": 9, "affected": 3, "details": {"late": 1}, "notes": ["n"], "doubt": "d"}
     return [
+        *texts("0", "1", "2", "3"),
         lines("f\0", {"type": "hello", "id": 1}, {"type": "reply", "id": 1}),
         lines("f\1banner\nlogin: ", {"type": "reply", "id": 1}, {"type": "heartbeat"}),
         b"e" + envelope(b"K", 0) + envelope(b"D", 1) + envelope(b"D", 2) + envelope(b"E", 3),
@@ -77,11 +79,12 @@ def messages() -> list[bytes]:
         lines("1", *reports("calls", 10**6, [0, 200, 7])),
         lines("1", *reports("calls", 10**6, [3, 0, 7])),
         lines("1", {"on": "heartbeat", "type": "calls", "probe": 0, "now": 9, "gap": "g"}),
-        lines("2", *reports("samples", 10**9, [0, 5, 200, 0, False, 1.5, "d"])),
+        lines("2", *(report for report in reports("samples", 10**9, [0, 5, 200, 0, False, 1.5, "d"])
+                     for _ in ("h1", "h2"))),
         lines("2", {"on": "runs", "addresses": ["10.0.0.1"], "halted": False, "squall": "1",
                     "runs": [{"run": "r", "name": "n", "strikes": False, "faults": []}]},
-              {"on": "reverted"}, {}, {}, {},
-              {"type": "exited", "fault": 2, "status": 1, "output": "a\nb"}),
+              {"on": "reverted"},
+              *[{"type": "exited", "fault": 2, "status": 1, "output": "a\nb"}] * 6),
         lines("3", {"on": "heartbeat", "type": "told", "verb": "note", "user": "u", "text": "t"},
               {"type": "told", "verb": "approve", "user": "u", "nonce": "n", "gate": 1})]
 
@@ -114,12 +117,12 @@ def http() -> list[bytes]:
     hello = [b"cPRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0), b"s" + frame(4, 0, 0)]
     reply = frame(1, 4, 1, b"\x88") + frame(0, 0, 1, b"hi")
     return scripts(
-        [0, 1, 2, 4, 8, 16, 32, 64],
+        [0, *(1 << bit for bit in range(8))],
         [b"cPUT /a/b/z HTTP/1.1\r\nHost: a.example\r\nX-User: al\r\n\r\n",
          b"cGET /?q HTTP/1.1\r\nHost: a\r\n\r\nHEAD / HTTP/1.0\r\n\r\n", ok, b"x", ok, b"S"],
         [b"cPOST / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n" + chunked,
          b"sHTTP/1.1 100 Continue\r\n\r\n", b"d", b"sHTTP/1.1 200 OK\r\n" + chunked, b"x", b"C"],
-        [b"cGET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
+        [b"cGET /", b"c HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
          b"sHTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n", b"cping"],
         [*hello, b"c" + frame(1, 4, 1, head) + frame(0, 1, 1, b"hi"),
          b"s" + reply + frame(1, 5, 1, field(b"grpc-status", b"14")), b"x",
