@@ -50,15 +50,25 @@ static char *mount_find(pid_t pid, const char *controller, bool only_rooted)
     return path;
 }
 
+/* Processes with one root folder on one mount see the same mounts, and a table is slow to read. */
+static bool view_is_new(GHashTable *views, pid_t pid)
+{
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
+    struct statx status;
+    return statx(AT_FDCWD, root, AT_STATX_DONT_SYNC, STATX_MNT_ID | STATX_INO, &status) == 0 &&
+           g_hash_table_add(views, g_strdup_printf("%llu %llu", status.stx_mnt_id, status.stx_ino));
+}
+
 /* The oldest processes come first, and are the least likely to go. */
 static char *mount_borrow(const char *controller)
 {
     static _Atomic pid_t lender;
     char *path = lender ? mount_find(lender, controller, true) : NULL;
     g_autoptr(DIR) processes = path ? NULL : opendir("/proc");
+    g_autoptr(GHashTable) views = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (const struct dirent *entry; processes && !path && (entry = readdir(processes));) {
         pid_t pid = (pid_t)g_ascii_strtoll(entry->d_name, NULL, 10);
-        path = pid ? mount_find(pid, controller, true) : NULL;
+        path = pid && view_is_new(views, pid) ? mount_find(pid, controller, true) : NULL;
         lender = path ? pid : 0;
     }
     return path;
