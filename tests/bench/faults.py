@@ -10,7 +10,7 @@ from tests.bench.growth import SCALES, populate, reap
 from tests.bench.usage import cpu_seconds
 from tests.harness import linux
 from tests.harness.certificates import Authority
-from tests.harness.commands import flags
+from tests.harness.commands import VERDICTS, flags
 from tests.harness.sandbox import Sandbox
 from tests.harness.serving import Server
 
@@ -34,10 +34,11 @@ def settings(box: Sandbox) -> dict[str, Keys]:
     linux.call("mount", "tmpfs", str(disk), "tmpfs", 0, "size=16m")
     authority = Authority(box.folder, "authority")
     peer, delay = {"peer": "127.0.0.1:9000"}, {"delay": "10ms"}
-    plain = ("net.loss net.corrupt net.duplicate net.reorder net.partition net.refuse net.reset "
+    plain = ("net.loss net.corrupt net.duplicate net.partition net.refuse net.reset "
              "http.error http.lose http.duplicate grpc.error")
     return dict.fromkeys(plain.split(), peer) | {
         "net.delay": peer | delay, "net.rate": peer | {"rate": "1Mbit/s"},
+        "net.reorder": peer | {"chance": "50%"},
         "dns.error": {}, "dns.delay": delay, "http.delay": peer | delay, "grpc.delay": peer | delay,
         "tls.certificate": peer | {"problem": "expired",
                                    "ca": {"cert": authority.cert, "key": authority.key}},
@@ -99,7 +100,7 @@ class Ways:
 
 def kind_figures(ways: Ways, kind: str, keys: Keys, rounds: int) -> Iterator[Figure]:
     plan = ways.box.squall("run", "--dry-run", "--json", ways.file(step_of(kind, keys, 1)))
-    if plan.wait() != 0:
+    if plan.wait() == VERDICTS.index("refused"):
         print(f"`{kind}` is not timed: {plan.result['reason']}", flush=True)
         return
     cpu: dict[int, list[float]] = {scale: [] for scale in SCALES}
