@@ -56,7 +56,7 @@ static bool parse_percentile(Condition *condition, const char *name, GError **er
 {
     char *end = NULL;
     double percent = g_ascii_strtod(name + 1, &end);
-    if (*end || percent <= 0 || percent > 100)
+    if (*end || percent / 100 <= 0 || percent > 100)
         return raise_error(error, ERROR_INVALID,
                            "'%s' is not a percentile; write one such as p50, p99 or p99.9", name);
     condition->metric = METRIC_PERCENTILE;
@@ -122,8 +122,7 @@ static bool parse_value(Condition *condition, const char *text, GError **error)
         return raise_error(error, ERROR_INVALID,
                            "'control' compares the hosts of a probe, and '%s' has no 'hosts'",
                            condition->probe->name);
-    condition->value = parts[1] ? g_ascii_strtod(parts[1], NULL) : 1;
-    return true;
+    return units_parse(UNIT_NUMBER, parts[1] ?: "1", &condition->value, error);
 }
 
 static bool parse_window(Condition *condition, const char *text, GError **error)

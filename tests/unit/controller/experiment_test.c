@@ -4,6 +4,8 @@
 #define HEAD "name: a\nprobes: {web: {http: 'http://127.0.0.1/'}}\n"
 #define STEP "steps: {wait: 1s}\n"
 #define RULE(condition) HEAD STEP "abort: '" condition "'"
+#define TIMES_4(text) text text text text
+#define ZEROS_320 TIMES_4(TIMES_4(TIMES_4("00000")))
 
 static void assert_refused(const char *yaml, const LoadOptions *options, const char *place,
                            const char *words)
@@ -40,6 +42,8 @@ static void mistakes_are_located_and_explained(void **state G_GNUC_UNUSED)
         {RULE("wev.p95 < 1s"), ":4:8:", "'web'"},
         {RULE("web.sucess < 5%"), ":4:8:", "'success'"},
         {RULE("web.p999 < 1s"), ":4:8:", "p99.9"},
+        {RULE("web.p0." ZEROS_320 "005 < 1s"), ":4:8:", "not a percentile"},
+        {RULE("web.p95 > 1" ZEROS_320 "x baseline"), ":4:8:", "too long for a number"},
         {RULE("web.value < 1"), ":4:8:", "do not measure"},
         {RULE("web.p95 = 1s"), ":4:8:", "=="},
         {RULE("web.p95 < 300"), ":4:8:", "300ms"},
