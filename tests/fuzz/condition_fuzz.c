@@ -9,9 +9,10 @@ static const char scene[] = "name: n\n"
                             "probes:\n"
                             "  web: {http: 'http://127.0.0.1/', rate: 100/s}\n"
                             "  rare: {tcp: '127.0.0.1:1', rate: 1/h}\n"
+                            "  far: {http: 'http://127.0.0.1/', hosts: all}\n"
                             "  out: {calls: {target: {cgroup: shop}, peer: ':80'}}\n"
                             "  depth: {metrics: 'http://127.0.0.1/', query: depth}\n"
-                            "steps: {fault: net.loss, loss: 5%, target: {cgroup: shop}, for: 9s}\n";
+                            "steps: {fault: net.partition, target: {cgroup: shop}, for: 9s}\n";
 
 static void check_condition(const Condition *condition)
 {
@@ -33,11 +34,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *place = places[input_take_byte(&input) % G_N_ELEMENTS(places)];
     g_autofree char *text = g_utf8_make_valid(input.at, (gssize)input.length);
     g_autoptr(Node) document = document_parse("scene.yaml", scene, strlen(scene), NULL);
-    node_set(g_str_equal(place, "expect") ? node_get(document, "steps") : document, place,
-             node_new_scalar(text));
+    if (size > 0)
+        node_set(g_str_equal(place, "expect") ? node_get(document, "steps") : document, place,
+                 node_new_scalar(text));
     g_autoptr(GError) error = NULL;
     g_autoptr(Experiment) experiment = experiment_load(document, NULL, &error);
     check_outcome(experiment, error);
+    /* libFuzzer begins with no input, which shows that the scene is not what is refused. */
+    if (size == 0)
+        g_assert_no_error(error);
     PTR_ARRAY_FOREACH (const Condition, condition, experiment ? experiment->conditions : NULL)
         check_condition(condition);
     return 0;

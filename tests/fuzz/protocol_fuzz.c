@@ -129,24 +129,26 @@ STAND_IN(void, runner_on_sample, Runner *runner, unsigned probe, const Sample *s
 
 #define BRIEF "baseline: 1s\nrecovery: 1s\n"
 
-static const Scenario scenarios[] = {
-    {.yaml = BRIEF "steps: [{" DELAY ", for: 1s}, {" KILL "}]\nrollback: {run: ['true']}",
-     .victims = 1},
-    {.yaml = BRIEF "probes:\n"
-                   "  out: {calls: {target: {cgroup: shop}, peer: ':80'}}\n"
-                   "  web: {http: 'http://127.0.0.1/', rate: 4/s}\n"
-                   "abort: out.p95 > 2s\n"
-                   "steps: {" DELAY ", for: 2s, expect: [out.success > 50%, out.count > 0,\n"
-                   "  timeout: {calls: out, within: 200ms},\n"
-                   "  retry: {calls: out, per: web, at_most: 3}]}"},
-    {.yaml = BRIEF "hosts: all\n"
-                   "probes: {web: {http: 'http://127.0.0.1/', rate: 2/s, hosts: all}}\n"
-                   "steps: [{" DELAY ", for: 1s, hosts: h1, expect: web.max < 1s},\n"
-                   "  {run: ['true'], hosts: h2, timeout: 1s}]",
-     .policy = "{max_share: 100%, require_abort: false}",
-     .hosts = 2},
-    {.yaml = BRIEF "steps: [{approve: 'Go on?', timeout: 2s}, {" DELAY ", for: 1s}]",
-     .cues = {{CUE_APPROVE, SECOND}}},
+static const Scenario *const scenarios[] = {
+    &(Scenario){.yaml =
+                    BRIEF "steps: [{" DELAY ", for: 1s}, {" KILL "}]\nrollback: {run: ['true']}",
+                .victims = 1},
+    &(Scenario){.yaml =
+                    BRIEF "probes:\n"
+                          "  out: {calls: {target: {cgroup: shop}, peer: ':80'}}\n"
+                          "  web: {http: 'http://127.0.0.1/', rate: 4/s}\n"
+                          "abort: out.p95 > 2s\n"
+                          "steps: {" DELAY ", for: 2s, expect: [out.success > 50%, out.count > 0,\n"
+                          "  timeout: {calls: out, within: 200ms},\n"
+                          "  retry: {calls: out, per: web, at_most: 3}]}"},
+    &(Scenario){.yaml = BRIEF "hosts: all\n"
+                              "probes: {web: {http: 'http://127.0.0.1/', rate: 2/s, hosts: all}}\n"
+                              "steps: [{" DELAY ", for: 1s, hosts: h1, expect: web.max < 1s},\n"
+                              "  {run: ['true'], hosts: h2, timeout: 1s}]",
+                .policy = "{max_share: 100%, require_abort: false}",
+                .hosts = 2},
+    &(Scenario){.yaml = BRIEF "steps: [{approve: 'Go on?', timeout: 2s}, {" DELAY ", for: 1s}]",
+                .cues = {{CUE_APPROVE, SECOND}}},
 };
 
 static void try_run(const Scenario *scenario, Input input)
@@ -177,6 +179,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     else if (sort == 'e')
         try_envelopes(input);
     else
-        try_run(&scenarios[sort % G_N_ELEMENTS(scenarios)], input);
+        try_run(scenarios[sort % G_N_ELEMENTS(scenarios)], input);
     return 0;
 }

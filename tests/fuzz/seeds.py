@@ -23,8 +23,8 @@ def experiments() -> list[bytes]:
         "ihosts:\n  a: &a {ssh: 'root@10.0.0.1:22', sudo: true, labels: {role: web}}\n"
         "  b: {<<: *a, addresses: ['::2']}\n  c: {command: [enter, c], squall: /opt/squall}\n"
         "  d: {local: true}\n",
-        f"ename: n\n{web}steps:\n- {{use: other.yaml, vars: {{d: 1s}}, repeat: 2}}\n- approve: Go?\n"
-        "- {until: web.p95 < 5ms over 2s, timeout: 1m}\n"
+        f"ename: n\n{web}steps:\n- {{use: other.yaml, vars: {{d: 1s}}, repeat: 2}}\n"
+        "- approve: Go?\n- {until: web.p95 < 5ms over 2s, timeout: 1m}\n"
         f"\fname: o\nvars: {{d: 2s}}\n{web}abort: web.errors > 5%\nsteps: {{wait: '${{d}}'}}\n",
         f"ename: n\n{web}abort: web.max > 1s\n"
         "hosts: {labels: {role: web}, share: 100%, per: zone}\n"
@@ -132,7 +132,8 @@ def http() -> list[bytes]:
 
 def worksheets() -> list[bytes]:
     return [b"0" + (ROOT / "experiments/checkout/fmea.csv").read_bytes(),
-            b'2sep=;\r\nItem;Failure mode;S;O;D\r\ncaf\xe9;"a ""b""\r\nc";7,0;2;3\r\n;\'=d;1;1;1\r\n',
+            b"2sep=;\r\nItem;Failure mode;S;O;D\r\n"
+            b'caf\xe9;"a ""b""\r\nc";7,0;2;3\r\n;\'=d;1;1;1\r\n',
             b"0" + "Component\tFailure mode\tSeverity\tOccurrence\tDetection\na\tb\t1\t2\t3\n"
             .encode("utf-16"),
             b"1title: t\nmodes:\n  - component: a\n    failure_mode: 'b'\n    severity: 9 # c\n"
@@ -141,9 +142,9 @@ def worksheets() -> list[bytes]:
 
 
 SEEDS = {
-    "condition": texts("0web.p99.9 <= 1.5x baseline", "1web.success < 90% over 5s",
-                       "1out.inflight > 3x control", "2depth.value != -2e3", "2out.rate > 5/s",
-                       "0rare.count == 0", "2web.mean < 1m30s"),
+    "condition": texts("2web.p99.9 <= 1.5x baseline", "1web.success < 90% over 5s",
+                       "1far.p95 > 3x control", "2depth.value != -2e3", "2out.rate > 5/s",
+                       "0rare.count == 0", "1out.inflight > 9", "2web.mean < 1m30s"),
     "cron": texts("*/15 9-17 * * mon-fri", "0 0 29 feb */7", "1,2 22-3/2 13 * 5", "@weekly"),
     "dns": dns(),
     "experiment": experiments(),
