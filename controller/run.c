@@ -4,6 +4,7 @@
 
 #include <signal.h>
 
+#include "common/protocol.h"
 #include "common/worker.h"
 #include "controller/local/caller.h"
 #include "controller/local/enclosure.h"
@@ -63,12 +64,17 @@ static void run_on_timer(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_U
     runner_on_timer(((Run *)data)->runner);
 }
 
+static char *run_read_cause(const Run *run)
+{
+    char cause[256] = "";
+    ssize_t length = run->cause_fd ? pread(run->cause_fd, cause, sizeof cause - 1, 0) : 0;
+    return g_strndup(cause, MAX(length, 0));
+}
+
 static void run_on_signal(evutil_socket_t number, short events G_GNUC_UNUSED, void *data)
 {
     const Run *run = data;
-    char cause[256];
-    ssize_t length = run->cause_fd ? pread(run->cause_fd, cause, sizeof cause - 1, 0) : 0;
-    cause[MAX(length, 0)] = '\0';
+    g_autofree char *cause = run_read_cause(run);
     runner_on_signal(run->runner, number, cause);
 }
 
@@ -81,7 +87,14 @@ static void line_on_connected(void *context, const json_t *hello)
 static void line_on_message(void *context, const json_t *message)
 {
     const Line *line = context;
-    runner_on_message(line->run->runner, line->host, message);
+    /* A server tells the agent to stop as well, which may be heard of before its signal. */
+    g_autofree char *cause = message_is(message, "abort") ? run_read_cause(line->run) : NULL;
+    g_autoptr(json_t) reworded = NULL;
+    if (cause && *cause && !json_is_true(json_object_get(message, "failed"))) {
+        reworded = json_deep_copy(message);
+        json_object_set_new(reworded, "reason", json_text(cause));
+    }
+    runner_on_message(line->run->runner, line->host, reworded ? reworded : message);
 }
 
 static void line_on_lost(void *context, const GError *error)
