@@ -1,4 +1,4 @@
-"""Runs the fuzzers: briefly and the same way each time, or for a while from a new seed."""
+"""Runs the fuzzers: briefly from a fixed seed, or for a while from a new seed."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.fuzz.seeds import SEEDS
 from tests.harness.project import BUILD
 
-# Each is about ten seconds of a core.
+# Each is at most about ten seconds of a core.
 BRIEF_RUNS = {"condition": 10000, "cron": 10000, "dns": 10000, "experiment": 5000, "http": 10000,
               "journal": 5000, "metrics": 100000, "protocol": 3000, "units": 30000,
               "worksheet": 20000}
@@ -41,8 +41,10 @@ def fuzz(name: str, seconds: int | None) -> bool:
               else [*REPEATABLE, f"-runs={BRIEF_RUNS[name]}"])
     with tempfile.TemporaryDirectory(prefix="squall-fuzz-") as scratch:
         scratch_fill(Path(scratch), name)
+        # Without HOME the symbolizer would ask a socket for it, which is forbidden.
+        environment = {**os.environ, **ENVIRONMENT, "TMPDIR": scratch, "HOME": scratch}
         run = subprocess.run(["./fuzzer", *LIMITS, *length, "-artifact_prefix=found-", "corpus"],
-                             cwd=scratch, env={**os.environ, **ENVIRONMENT, "TMPDIR": scratch},
+                             cwd=scratch, env=environment,
                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
                              errors="replace")
         kept = [shutil.copy(path, BUILD / f"{name}-{path.name}")

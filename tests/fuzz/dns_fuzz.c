@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Input script = {(const char *)data, size};
     g_auto(Transcript) transcript = stage_play(faults, script);
-    g_assert_cmpuint(transcript.delivered->len, <=, transcript.sent->len);
+    if (!transcript_is_http2(&transcript))
+        g_assert_cmpuint(transcript.delivered->len, <=, transcript.sent->len);
     input_take_byte(&script);
     while (script.length > 0) {
         Input move = input_take_until(&script, "~~");

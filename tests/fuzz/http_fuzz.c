@@ -14,12 +14,22 @@ static const char *const faults[] = {
     NULL,
 };
 
+/* Bytes that nothing strikes pass as they came, but for blank lines before a request. */
+static void check_passed(const GString *sent, const GString *delivered)
+{
+    for (size_t from = 0, to = 0; to < delivered->len; from++) {
+        g_assert_cmpuint(from, <, sent->len);
+        if (sent->str[from] == delivered->str[to])
+            to++;
+        else
+            g_assert_true(sent->str[from] == '\r' || sent->str[from] == '\n');
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_auto(Transcript) transcript = stage_play(faults, (Input){(const char *)data, size});
-    const GString *sent = transcript.sent, *delivered = transcript.delivered;
-    /* Only HTTP/2 is written anew. Other bytes that nothing strikes pass as they came. */
-    if (!transcript.struck && !g_str_has_prefix(sent->str, "PRI * HTTP/2.0"))
-        g_assert_cmpmem(delivered->str, delivered->len, sent->str, MIN(sent->len, delivered->len));
+    if (!transcript.struck && !transcript_is_http2(&transcript))
+        check_passed(transcript.sent, transcript.delivered);
     return 0;
 }

@@ -98,7 +98,8 @@ static void try_envelopes(Input input)
 static json_t *lies;
 
 /* A lie waits for a true message that has its `on` as its type or as a member. If it has a type, it
- * is sent just before that message. If not, its members replace the message's. */
+ * is sent just before that message. If not, its members replace the message's.
+ * It may not replace `fault`: the runner waits for `reverted` for as long as the agent beats. */
 STAND_IN(void, runner_on_message, Runner *runner, const Host *host, const json_t *message)
 {
     g_autoptr(json_t) told = json_deep_copy(message);
@@ -108,7 +109,7 @@ STAND_IN(void, runner_on_message, Runner *runner, const Host *host, const json_t
         json_array_remove(lies, 0);
         if (json_is_string(json_object_get(lie, "type")))
             __real_runner_on_message(runner, host, lie);
-        else if (!json_object_get(lie, "type"))
+        else if (!json_object_get(lie, "type") && !json_object_get(lie, "fault"))
             json_object_update_recursive(told, lie);
     }
     __real_runner_on_message(runner, host, told);

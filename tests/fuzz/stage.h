@@ -12,6 +12,12 @@ typedef struct {
 void transcript_clear(Transcript *transcript);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Transcript, transcript_clear)
 
+/* That is written anew, so the server gets other bytes than the client sent. */
+static inline bool transcript_is_http2(const Transcript *transcript)
+{
+    return g_str_has_prefix(transcript->sent->str, "PRI * HTTP/2.0");
+}
+
 /* `faults` are up to nine steps in YAML, and end with NULL. The first is always in force, and each
  * bit of the script's first byte adds one more. The rest is moves, with `~~` between them, each of
  * which is a letter and perhaps some bytes:
