@@ -4,12 +4,12 @@
 
 #include <signal.h>
 
+#include "common/program.h"
 #include "common/protocol.h"
 #include "common/worker.h"
 #include "controller/local/caller.h"
 #include "controller/local/enclosure.h"
-#include "controller/local/held_child.h"
-#include "controller/local/keeper_process.h"
+#include "controller/local/programs.h"
 #include "controller/local/prompt.h"
 #include "controller/runner/runner.h"
 
@@ -25,11 +25,7 @@ typedef struct {
     Worker *clerk;     /* for the record, or NULL */
     RecordChange change;
     void *change_subject;
-    GHashTable *held;      /* from a step's argv to its Child, until that is released */
-    GPtrArray *enclosures; /* Enclosure */
-    GPtrArray *keepers;    /* KeeperProcess */
-    GHashTable *cgroups;   /* from a Step to its enclosure's */
-    GHashTable *children;  /* from a task's number to its Child */
+    Programs *programs;
     Runner *runner;
     int cause_fd;
 } Run;
@@ -220,35 +216,19 @@ static bool run_command_find(void *context G_GNUC_UNUSED, const char *program, G
     return path != NULL;
 }
 
-static void run_on_exit(void *context, Child *child, int status)
+static void run_on_exit(void *context, unsigned task, int status)
 {
-    Run *run = context;
-    GHashTableIter children;
-    g_hash_table_iter_init(&children, run->children);
-    void *task = NULL;
-    for (void *candidate; g_hash_table_iter_next(&children, &task, &candidate);) {
-        if (candidate == child) {
-            runner_on_exit(run->runner, GPOINTER_TO_UINT(task), status);
-            return;
-        }
-    }
+    runner_on_exit(((Run *)context)->runner, task, status);
 }
 
 static bool run_command_start(void *context, const Launch *launch, GError **error)
 {
-    Run *run = context;
-    Child *child = launch->held ? g_hash_table_lookup(run->held, launch->argv)
-                                : child_start(run->loop, launch->argv, run_on_exit, run, error);
-    if (!child || (launch->held && !child_release(child, error)))
-        return false;
-    g_hash_table_steal(run->held, launch->argv);
-    g_hash_table_insert(run->children, GUINT_TO_POINTER(launch->task), child);
-    return true;
+    return programs_start(((Run *)context)->programs, launch, error);
 }
 
 static void run_command_stop(void *context, unsigned task)
 {
-    child_stop(g_hash_table_lookup(((Run *)context)->children, GUINT_TO_POINTER(task)));
+    programs_stop(((Run *)context)->programs, task);
 }
 
 static void run_catch_signals(Run *run)
@@ -270,43 +250,6 @@ static void run_catch_signals(Run *run)
         sigaddset(&caught, numbers[i]);
     }
     pthread_sigmask(SIG_UNBLOCK, &caught, NULL);
-}
-
-static bool run_hold_command(Run *run, const Step *step, const char *id, GError **error)
-{
-    g_autoptr(GBytes) filter = NULL;
-    if (step->targets_command && !fault_spec_filter(step->fault, &filter, error))
-        return false;
-    Child *child =
-        child_hold(run->loop, step->argv, step->owns_command, filter, run_on_exit, run, error);
-    if (!child)
-        return false;
-    g_hash_table_insert(run->held, step->argv, child);
-    if (!step->targets_command)
-        return true;
-    g_autofree char *name =
-        step->owns_command ? g_strdup_printf("%s-%u", id, run->enclosures->len + 1) : g_strdup(id);
-    Enclosure *enclosure = enclosure_new(name, child_pid(child), error);
-    if (!enclosure)
-        return false;
-    g_ptr_array_add(run->enclosures, enclosure);
-    g_hash_table_insert(run->cgroups, (void *)step, (void *)enclosure_cgroup(enclosure));
-    if (!filter)
-        return true;
-    KeeperProcess *keeper = keeper_process_start(child, enclosure_cgroup(enclosure), error);
-    if (keeper)
-        g_ptr_array_add(run->keepers, keeper);
-    return keeper != NULL;
-}
-
-/* Comes before any connection is made: a held child would keep that open. */
-static bool run_hold_commands(Run *run, const GPtrArray *steps, const char *id, GError **error)
-{
-    PTR_ARRAY_FOREACH (const Step, step, steps)
-        if ((step->fault && step->argv && !run_hold_command(run, step, id, error)) ||
-            !run_hold_commands(run, step->children, id, error))
-            return false;
-    return true;
 }
 
 /* A dry run opens only those that show by it whether their program is there. */
@@ -362,7 +305,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         return NULL;
     if (!options->dry_run)
         enclosures_sweep(NULL, NULL);
-    if (!run_hold_commands(run, experiment->steps, id, error) ||
+    if (!programs_hold(run->programs, experiment->steps, id, error) ||
         !run_open_fleet(run, &options->reach, error) ||
         !run_open_probes(run, options->dry_run, error))
         return NULL;
@@ -390,7 +333,7 @@ static Result *run_drive(Run *run, const RunOptions *options, GError **error)
         .roster = fleet_roster(run->fleet),
         .store = experiment->spreads ? fleet_store(run->fleet)->id : NULL,
         .seed = run_seed(experiment, options),
-        .command_cgroups = run->cgroups,
+        .command_cgroups = programs_cgroups(run->programs),
     });
     runner_start(run->runner);
     if (!runner_is_done(run->runner))
@@ -408,16 +351,7 @@ static void run_clear(Run *run, Result *result)
     g_clear_pointer(&run->clerk, worker_free);
     g_clear_pointer(&run->fleet, fleet_free);
     g_ptr_array_unref(run->sources);
-    g_hash_table_unref(run->held);
-    g_hash_table_unref(run->children);
-    g_ptr_array_unref(run->keepers);
-    PTR_ARRAY_FOREACH (Enclosure, enclosure, run->enclosures) {
-        g_autoptr(GError) error = NULL;
-        if (!enclosure_remove(enclosure, &error))
-            result_add_left(result, error->message);
-    }
-    g_ptr_array_unref(run->enclosures);
-    g_hash_table_unref(run->cgroups);
+    programs_free(run->programs, result);
     g_ptr_array_unref(run->signals);
     event_free(run->timer);
     event_free(run->locating);
@@ -441,11 +375,7 @@ Result *experiment_run(const Experiment *experiment, const RunOptions *options)
         .sources = g_ptr_array_new_with_free_func(source_free),
         .prompt = prompt_new(loop, run_on_answer, &run),
         .lines = g_hash_table_new_full(NULL, NULL, NULL, line_free),
-        .held = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
-        .enclosures = g_ptr_array_new(),
-        .keepers = g_ptr_array_new_with_free_func((GDestroyNotify)keeper_process_free),
-        .cgroups = g_hash_table_new(NULL, NULL),
-        .children = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)child_free),
+        .programs = programs_new(loop, run_on_exit, &run),
     };
     run_catch_signals(&run);
     g_autoptr(GError) error = NULL;
