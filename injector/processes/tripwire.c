@@ -32,7 +32,7 @@ bool fuse_make(Fuse *fuse, GError **error)
 {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     fuse->made = timer_create(CLOCK_MONOTONIC, &event, &fuse->timer) == 0;
-    return fuse->made || raise_errno(error, errno, "cannot make the timer that guards a pause");
+    return fuse->made || raise_errno(error, errno, "cannot make the timer that guards the target");
 }
 
 void fuse_set(const Fuse *fuse, Duration length)

@@ -5,7 +5,9 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
+#include "common/protocol.h"
 #include "common/text.h"
+#include "injector/processes/tripwire.h"
 #include "injector/targets/victims.h"
 
 #define RAMP_STEP (20 * MILLISECOND)
@@ -17,6 +19,7 @@ typedef struct {
     const Means *means;
     Trap *trap;
     void *state;
+    Fuse fuse; /* for ptrace, whose target stands still while the agent is frozen */
 } Trapping;
 
 static const char *const means_choices[] = {
@@ -116,7 +119,8 @@ static bool syscall_prepare(Fault *fault, const Selection *selection, GError **e
     g_autoptr(GArray) processes = victims_eligible(selection, false, error);
     g_autofree char *offer = NULL;
     trapping->means = processes ? means_choose(fault, selection, &offer, error) : NULL;
-    if (!trapping->means)
+    if (!trapping->means ||
+        (trapping->means == &ptrace_means && !fuse_make(&trapping->fuse, error)))
         return false;
     g_autofree char *real_path = path ? syscall_path_resolve(path, processes) : NULL;
     trapping->trap = trap_new(fault->spec, real_path, fault->seed, -1, error);
@@ -134,6 +138,8 @@ static void trapping_set(const Trapping *trapping, Instant until)
 static Instant syscall_renew(Fault *fault, const FaultLevel *level)
 {
     const Trapping *trapping = fault->state;
+    if (trapping->fuse.made)
+        fuse_set(&trapping->fuse, 2 * LEASE_LENGTH);
     trapping->trap->gauge->progress = level->progress;
     trapping_set(trapping, level->idle ? 0 : level->until);
     return clock_now() + RAMP_STEP;
@@ -153,7 +159,10 @@ static bool syscall_follow(Fault *fault, const Selection *selection, GError **er
 
 static void syscall_stop(Fault *fault)
 {
-    trapping_set(fault->state, 0);
+    const Trapping *trapping = fault->state;
+    trapping_set(trapping, 0);
+    if (trapping->fuse.made)
+        fuse_set(&trapping->fuse, 0);
 }
 
 static void syscall_count(Fault *fault, FaultCounters *counters)
@@ -176,6 +185,7 @@ static void syscall_count(Fault *fault, FaultCounters *counters)
 static bool syscall_revert(Fault *fault, GError **error)
 {
     g_autofree Trapping *trapping = fault->state;
+    fuse_clear(&trapping->fuse);
     bool closed = !trapping->state || trapping->means->close(trapping->state, error);
     g_clear_pointer(&trapping->trap, trap_free);
     return closed;

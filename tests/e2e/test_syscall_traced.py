@@ -267,3 +267,14 @@ def test_a_process_that_execs_while_its_threads_are_seized_is_struck(box):
         print("write('a')", file=process.stdin, flush=True)
         assert "EIO" in process.stdout.readline()
     assert not traced(process.pid)
+
+
+def test_a_traced_target_runs_on_when_the_agent_and_the_warden_freeze(box):
+    service = Service(box)
+    box.detach("syscall.delay", calls="pwrite64", delay="1m", pid=service.pid)
+    warden = box.the("warden")
+    for pid in (warden, box.the("agent")):
+        os.kill(pid, signal.SIGSTOP)
+    eventually("the tracer to go", lambda: not traced(service.pid))
+    assert service("write('a')") == "ok"
+    os.kill(warden, signal.SIGCONT)
