@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, wait
 from typing import NamedTuple
 
 from tests.harness import isolation, linux
+from tests.harness.timing import scaled
 from tests.soak.plans import draw_plan
 from tests.soak.standing import stand
 from tests.soak.trial import Trial
@@ -50,12 +51,21 @@ def perform(ward: Ward, task: Task) -> Report:
                            "Moments": [plan.mishap.moment] if plan.mishap and trial.hit else []})
 
 
+def overrun(*_: object) -> None:
+    raise TimeoutError("the run is stuck")
+
+
 def serve(pipe: Connection) -> None:
     """Takes tasks until one fails, after which the sandbox is not to be trusted."""
     ward = Ward()
+    signal.signal(signal.SIGALRM, overrun)
     while task := pipe.recv():
+        # A target that is held for good never answers.
+        signal.setitimer(signal.ITIMER_REAL, scaled(120 + 10 * task.standing))
         try:
-            pipe.send(perform(ward, task))
+            report = perform(ward, task)
+            signal.alarm(0)
+            pipe.send(report)
         except Exception:
             plan = "" if task.standing else draw_plan(task.seed)
             pipe.send(Report(f"{traceback.format_exc()}{plan}\n{ward.box.transcript()}"))
