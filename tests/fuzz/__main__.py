@@ -27,7 +27,8 @@ NOBODY = 65534
 
 def scratch_fill(scratch: Path, name: str) -> None:
     """The fuzzer gives up root, and then may not be able to reach the checkout."""
-    shutil.copy(BUILD / f"{name}_fuzz", scratch / "fuzzer")
+    # Were it written here, another thread's child could hold it open, and it would not start.
+    subprocess.run(["cp", BUILD / f"{name}_fuzz", scratch / "fuzzer"], check=True)
     (scratch / "corpus").mkdir()
     for number, seed in enumerate(SEEDS[name]):
         (scratch / "corpus" / f"seed-{number}").write_bytes(seed)
