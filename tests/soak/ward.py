@@ -26,6 +26,14 @@ def is_traced(pid: int) -> bool:
     return "TracerPid:\t0\n" not in Path(f"/proc/{pid}/status").read_text()
 
 
+def is_burning(pid: int) -> bool:
+    """A load's worker has one thread while it only waits to start, and more to use processors."""
+    try:
+        return len(os.listdir(f"/proc/{pid}/task")) > 1
+    except OSError:
+        return False
+
+
 class Ward:
     def __init__(self) -> None:
         self.box = box = TestBox()
@@ -67,7 +75,7 @@ class Ward:
         disk = os.statvfs(DISK)
         own = {worker.pid for worker in (*self.pausable, self.mortal)}
         signs = {"pause": any(linux.is_stopped(worker.pid) for worker in self.pausable),
-                 "load": bool(self.members("shop") - own),
+                 "load": any(map(is_burning, self.members("shop") - own)),
                  "disk": disk.f_bfree < disk.f_blocks}
         return {name for name, shows in signs.items() if shows}
 
