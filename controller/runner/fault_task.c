@@ -3,6 +3,9 @@
 #include "common/text.h"
 #include "controller/runner/state.h"
 
+/* From a fault's end. Many agents that share a kernel take turns to undo. */
+#define UNDO_TIMEOUT (5 * MINUTE)
+
 const FaultSpec *fault_task_spec(const Task *task)
 {
     return task->completed ? task->completed : task->step->fault;
@@ -173,6 +176,29 @@ void fault_task_abandon(Task *task, const Post *post)
     task->runner->begun |= strike->applied;
     tally(&strike->prepared, &task->prepared, false);
     fault_note_end(strike);
+}
+
+void fault_task_chase(Task *task)
+{
+    Runner *runner = task->runner;
+    if (task->prepared == 0)
+        return;
+    Instant end = runner->phase == PHASE_UNDO ? runner->phase_started : NEVER;
+    if (task->began)
+        end = MIN(end, task->began + fault_task_spec(task)->duration);
+    if (runner->now - end < UNDO_TIMEOUT)
+        return;
+    g_autoptr(GError) error =
+        g_error_new(SQUALL_ERROR, ERROR_FAILED, "it had not undone %s after %s",
+                    task_result(task)->name, duration_format(UNDO_TIMEOUT).text);
+    ARRAY_FOREACH (const Strike, strike, task->strikes) {
+        if (!strike->prepared)
+            continue;
+        g_autofree char *why = post_blame(strike->post, error->message);
+        runner_stop(runner, VERDICT_ERROR, "an agent was given up, so run 'squall recover': %s",
+                    why);
+        post_on_lost(strike->post, error);
+    }
 }
 
 static void fault_take_counters(const Strike *strike, json_t *counters)

@@ -103,4 +103,6 @@ void posts_tend(Runner *runner)
             post_on_lost(post, error);
         custody_pursue(post);
     }
+    PTR_ARRAY_FOREACH (Task, task, runner->tasks)
+        fault_task_chase(task);
 }

@@ -353,6 +353,9 @@ void fault_task_on_message(Task *task, const Post *post, const json_t *message);
 /* The agent is gone, and the fault with it. */
 void fault_task_abandon(Task *task, const Post *post);
 
+/* Gives up each agent that is long overdue with the undo, though it still beats. */
+void fault_task_chase(Task *task);
+
 /* Whether it struck something on every host. */
 bool fault_task_has_struck(const Task *task);
 

@@ -111,6 +111,15 @@ static void waves_widen_only_while_the_kpis_hold(void **state G_GNUC_UNUSED)
     assert_int_equal(outcome_step(&unknown, 1)->status, STEP_PENDING);
 }
 
+static void an_undo_that_never_ends_is_an_error(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(run, ON_ALL "rollback: [{run: 'true'}]", .hosts = 3, LENIENT, .withholds = "reverted");
+    assert_verdict(run, VERDICT_ERROR, "h2: it had not undone step 1 after 5m");
+    assert_true(outcome_time(&run, "start true") > 5 * MINUTE);
+    SIMULATE(alone, "steps: [{" DELAY ", for: 1s}]", .withholds = "reverted");
+    assert_verdict(alone, VERDICT_ERROR, "had not undone");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +128,7 @@ int main(void)
         cmocka_unit_test(one_that_is_lost_or_halted_stops_the_rest),
         cmocka_unit_test(a_rollback_waits_until_faults_out_of_reach_have_expired),
         cmocka_unit_test(a_host_where_nothing_was_struck_is_no_pass),
+        cmocka_unit_test(an_undo_that_never_ends_is_an_error),
         cmocka_unit_test(a_run_over_budget_opens_nowhere),
         cmocka_unit_test(the_wait_for_a_login_is_not_held_against_a_host),
         cmocka_unit_test(waves_widen_only_while_the_kpis_hold),

@@ -23,6 +23,8 @@ static void report(SimulatedAgent *agent, const char *type, unsigned number, Dur
 {
     Simulation *simulation = agent->simulation;
     const Scenario *scenario = simulation->scenario;
+    if (agent->troubled && g_strcmp0(type, scenario->withholds) == 0)
+        return;
     int matched = agent->faults[number].applied && !scenario->matches_nothing ? 7 : 0;
     json_t *message =
         json_pack("{ss si s{si si s[s*]}}", "type", type, "fault", number, "counters", "matched",

@@ -64,6 +64,7 @@ typedef struct {
     ErrorCode refusal;     /* its code */
     unsigned refuses_from; /* the lowest fault number that this applies to */
     const char *ignores;   /* a type that it never answers */
+    const char *withholds; /* a type of report that it never sends */
     bool misses;           /* faults affect nothing */
     bool matches_nothing;
     unsigned victims;
