@@ -99,7 +99,8 @@ static json_t *lies;
 
 /* A lie waits for a true message that has its `on` as its type or as a member. If it has a type, it
  * is sent just before that message. If not, its members replace the message's.
- * It may not replace `fault`: the runner waits for `reverted` for as long as the agent beats. */
+ * It may not replace `fault`, or the run would spend minutes of simulated time waiting for the
+ * undo. */
 STAND_IN(void, runner_on_message, Runner *runner, const Host *host, const json_t *message)
 {
     g_autoptr(json_t) told = json_deep_copy(message);
