@@ -23,12 +23,11 @@ static void details_add(json_t *sum, json_t *details, bool alone)
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (details, key, value) {
+        uint64_t total = (uint64_t)message_integer(sum, key) + (uint64_t)json_integer_value(value);
         if (alone)
             json_object_set(sum, key, value);
         else if (json_is_integer(value))
-            json_object_set_new(sum, key,
-                                json_integer((json_int_t)((uint64_t)message_integer(sum, key) +
-                                                          (uint64_t)json_integer_value(value))));
+            json_object_set_new(sum, key, json_integer((json_int_t)total));
     }
 }
 

@@ -29,15 +29,16 @@ Node *composition_read(const char *path, const LoadOptions *options, GError **er
 
 static void files_note(json_t *files, const char *path, const Node *document)
 {
-    g_autoptr(json_t) tree = path && document->source ? NULL : node_to_json(document);
-    g_autofree char *text = tree ? json_dumps(tree, JSON_INDENT(2) | JSON_ENCODE_ANY) : NULL;
+    const Source *source = path ? document->source : NULL;
+    g_autoptr(json_t) tree = source ? NULL : node_to_json(document);
+    g_autofree char *text = json_dumps(tree, JSON_INDENT(2) | JSON_ENCODE_ANY);
     g_autofree char *key = g_utf8_make_valid(path ? path : "", -1);
-    json_object_set_new(files, key, json_text(tree ? text : document->source->text));
+    json_object_set_new(files, key, json_text(source ? source->text : text));
 }
 
 static bool vars_check(const Node *vars, GError **error)
 {
-    if (node_is_empty(vars))
+    if (!vars || node_is_empty(vars))
         return true;
     if (vars->kind != NODE_MAP)
         return node_fail(error, vars, "'vars' maps names to values");
@@ -53,7 +54,7 @@ static bool vars_set(Node *vars, const char *name, const char *value, GError **e
         node_set(vars, name, node_new_scalar(value));
         return true;
     }
-    if (node_is_empty(vars) || vars->children->len == 0)
+    if (!vars || !vars->children || vars->children->len == 0)
         return raise_error(error, ERROR_INVALID,
                            "unknown variable '%s'; the experiment has no 'vars'", name);
     g_autofree const char **names = g_new0(const char *, vars->children->len + 1);

@@ -142,7 +142,9 @@ void fault_task_start(Task *task)
 
 void fault_task_end(Task *task)
 {
-    ARRAY_FOREACH (Strike, strike, task->ended ? NULL : task->strikes)
+    if (task->ended)
+        return;
+    ARRAY_FOREACH (Strike, strike, task->strikes)
         if (strike->striking || (strike->prepared && !strike->applied))
             strike_request(strike, "end", NULL);
     task->ended = true;

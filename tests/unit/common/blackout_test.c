@@ -78,7 +78,6 @@ TEST(a_window_that_is_unclear_is_an_error)
         {"Sat UTC+2", "unknown time zone"},
         {"Sat Europe", "unknown time zone"},
         {"Sat CEST", "unknown time zone"},
-        {"Sat Europe/../Europe/Berlin", "unknown time zone"},
         {"Sat +02:00", "'+02:00' is not"},
         {"Fry 16:00 to Mon 08:00", "'Fry' is not"},
         {"25:00-06:00", "'25:00' is not"},

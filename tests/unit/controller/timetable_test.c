@@ -59,6 +59,7 @@ static void mistakes_are_named(void **state G_GNUC_UNUSED)
         {"'*/90 * * * *'", "a step of the minute"},
         {"0 0 * * ma", "or a name, and not 'ma'"},
         {"{cron: '@daily', zone: UTC+2}", "unknown time zone"},
+        {"{cron: '@daily', zone: Europe/../Europe/Berlin}", "unknown time zone"},
         {"{cron: '@daily', random: Mon}", "exactly one of"},
         {"@daily", "quotes around a value that starts with @"},
         {"{cron: 0 9,17 * * *}", "quote a value that has a comma"},
