@@ -65,6 +65,22 @@ __noinline int packet_reflect(struct __sk_buff *skb, const struct packet *packet
     return (int)bpf_redirect(device->ifindex, packet->ingress ? 0 : BPF_F_INGRESS);
 }
 
+/* A window or keep-alive probe has no data, and is numbered one below what its receiver expects. So
+ * a bare segment is sent on with the next number as well. */
+static __always_inline void reset_send_on(struct __sk_buff *skb, const struct packet *packet,
+                                          __u32 ifindex, __u64 flags)
+{
+    struct tcp_start header;
+    bpf_clone_redirect(skb, ifindex, flags);
+    if (bpf_skb_load_bytes(skb, packet->transport, &header, sizeof header) < 0 ||
+        (skb->len > ETH_ZLEN && skb->len > packet->transport + (header.length >> 4) * 4U))
+        return;
+    __be32 next = bpf_htonl(bpf_ntohl(header.sequence) + 1);
+    tcp_replace(skb, packet, offsetof(struct tcp_start, sequence), header.sequence, next);
+    bpf_clone_redirect(skb, ifindex, flags);
+    tcp_replace(skb, packet, offsetof(struct tcp_start, sequence), next, header.sequence);
+}
+
 /* Answers with a reset, and sends one onward too unless the packet was only opening. */
 __noinline int packet_reset(struct __sk_buff *skb, const struct packet *shared)
 {
@@ -78,7 +94,7 @@ __noinline int packet_reset(struct __sk_buff *skb, const struct packet *shared)
         const struct device *device = device_at(packet.wire.device);
         bool inward = packet.ingress && !(device->flags & DEVICE_LOOPBACK);
         stamp_set(skb, stamp_base(packet.ingress) | STAMP_RETURNED);
-        bpf_clone_redirect(skb, device->ifindex, inward ? BPF_F_INGRESS : 0);
+        reset_send_on(skb, &packet, device->ifindex, inward ? BPF_F_INGRESS : 0);
     }
     return packet_reflect(skb, &packet);
 }

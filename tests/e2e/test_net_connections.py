@@ -61,6 +61,21 @@ def test_reset_breaks_idle_connections_at_both_ends(box):
     assert_alive([ground.transfer(path, 7003, size=100) for path in PATHS])
 
 
+def test_reset_of_a_probe_reaches_the_peer_too(box):
+    """A keep-alive or window probe is numbered one below what the peer expects."""
+    ground = Ground(box)
+    transfer = ground.transfer("veth4", 7001, size=100)
+    pump([transfer])
+    # Bound to a device, it is not found while it is idle.
+    transfer.sender.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE,
+                               ground.wire.near.device.encode())
+    run = Run(box, step("net.reset", 7001))
+    transfer.sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 1)
+    transfer.sender.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    assert errors(transfer, 3) == BOTH_RESET
+    run.stop()
+
+
 def test_reset_breaks_busy_connections_at_both_ends(box):
     ground = Ground(box)
     busy = [ground.transfer(path, 7001, way) for path in PATHS for way in WAYS]
