@@ -23,7 +23,7 @@ INSERT INTO runs SELECT i, printf('%08x', i), name, started, elapsed,
 INSERT INTO setups SELECT number, description, controller, path, sets, files, thresholds, probes
     FROM runs, setups WHERE number > 1;
 INSERT INTO results SELECT number, seed, result FROM runs, results WHERE number > 1;
-INSERT INTO sources SELECT number, file || '.' || (number % {ROWS}), sets, digest
+INSERT INTO sources SELECT number, file || '.' || (number % {ROWS}), sets, reach, digest
     FROM runs, sources WHERE number > 1;
 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 60)
 INSERT INTO points SELECT number, 0, i / 4.0, 10, 1, 0.001, 0.002, 0.003, NULL, 0
