@@ -231,23 +231,30 @@ static void run_command_stop(void *context, unsigned task)
     programs_stop(((Run *)context)->programs, task);
 }
 
+sigset_t endings_list(void)
+{
+    sigset_t endings;
+    struct sigaction hangup;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&endings, SIGHUP);
+    return endings;
+}
+
 static void run_catch_signals(Run *run)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
     /* If it were ignored, the kernel would discard the status of each child. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    sigset_t caught;
-    sigemptyset(&caught);
-    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-        struct sigaction inherited;
-        sigaction(numbers[i], NULL, &inherited);
-        if (numbers[i] == SIGHUP && inherited.sa_handler == SIG_IGN)
+    sigset_t caught = endings_list();
+    for (int number = 1; number < NSIG; number++) {
+        if (sigismember(&caught, number) != 1)
             continue;
-        Event *event = evsignal_new(run->loop, numbers[i], run_on_signal, run);
+        Event *event = evsignal_new(run->loop, number, run_on_signal, run);
         event_add(event, NULL);
         g_ptr_array_add(run->signals, event);
-        sigaddset(&caught, numbers[i]);
     }
     pthread_sigmask(SIG_UNBLOCK, &caught, NULL);
 }

@@ -1,6 +1,8 @@
 /* Runs an experiment on this host, or on those that it names. */
 #pragma once
 
+#include <signal.h>
+
 #include "controller/experiment.h"
 #include "controller/fleet/fleet.h"
 #include "controller/observer.h"
@@ -15,6 +17,9 @@ typedef struct {
     int cause_fd;   /* 0, or a file in which the parent says why, before it sends a signal */
     Observer observers[3];
 } RunOptions;
+
+/* The signals that end a run. */
+sigset_t endings_list(void);
 
 char *run_id_new(void);
 

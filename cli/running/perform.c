@@ -44,18 +44,6 @@ bool experiment_check_hosts(const Experiment *experiment, const Options *options
     return *roster && experiment_vet_hosts(experiment, *roster, error);
 }
 
-sigset_t endings_list(void)
-{
-    sigset_t endings;
-    struct sigaction hangup;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&endings, SIGHUP);
-    return endings;
-}
-
 Result *experiment_observe(const Experiment *experiment, const Options *options, Observer observer)
 {
     g_autoptr(GError) error = NULL;

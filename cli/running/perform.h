@@ -1,8 +1,6 @@
 /* What `run`, `inject` and `check` share: loading an experiment, and running it in view. */
 #pragma once
 
-#include <signal.h>
-
 #include "cli/command.h"
 #include "controller/run.h"
 
@@ -13,9 +11,6 @@ Experiment *experiment_read(const char *path, const Options *options, GError **e
  * is read into `*roster` when first needed, for the caller to free. */
 bool experiment_check_hosts(const Experiment *experiment, const Options *options, Roster **roster,
                             GError **error);
-
-/* The signals that end a run. */
-sigset_t endings_list(void);
 
 /* Runs it as the flags ask. */
 Result *experiment_observe(const Experiment *experiment, const Options *options, Observer observer);
