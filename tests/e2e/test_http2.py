@@ -7,10 +7,10 @@ import struct
 import subprocess
 
 from tests.bench.usage import resident_mib
-from tests.e2e.frames import (CANCEL, DATA, END, END_HEADERS, GOAWAY, HEADERS, INTERNAL_ERROR, OK,
-                              REFUSED, RESET, SETTINGS, WINDOW, Frame, Peer, Stage, goaway,
-                              request, reset, response)
 from tests.e2e.lanes import Run, step
+from tests.harness.frames import (CANCEL, DATA, END, END_HEADERS, GOAWAY, HEADERS, INTERNAL_ERROR,
+                                  OK, REFUSED, RESET, SETTINGS, WINDOW, Frame, Peer, Stage, goaway,
+                                  request, reset, response)
 from tests.harness.sanitizers import SANITIZED
 from tests.harness.services import await_service
 from tests.harness.timing import pause, scaled, span

@@ -60,10 +60,12 @@ def response(stream: int, flags: int = END) -> Frame:
 
 
 class Peer:
-    def __init__(self, end: socket.socket | Address, settings: bytes = b"") -> None:
+    def __init__(self, end: socket.socket | Address, settings: bytes = b"",
+                 timeout: float = 5) -> None:
         """The client if it is given an address, and otherwise the server."""
-        self.sock = socket.create_connection(end) if isinstance(end, Address) else end
-        self.sock.settimeout(scaled(5))
+        self.sock = socket.create_connection(end, scaled(timeout)) if isinstance(end, Address) \
+            else end
+        self.sock.settimeout(scaled(timeout))
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.reader = self.sock.makefile("rb")
         if isinstance(end, Address):
