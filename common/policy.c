@@ -1,6 +1,7 @@
 #include "common/policy.h"
 
 #include "common/document.h"
+#include "common/label.h"
 #include "common/path.h"
 #include "common/protocol.h"
 #include "common/suggest.h"
@@ -11,11 +12,34 @@
 #define DEFAULT_MAX_PROCESSES "10"
 #define DEFAULT_MIN_FREE "5%"
 
+/* An entry that matches nothing is no error, so a slip would leave its process unprotected in
+ * silence. */
+static bool protected_name_check(const Node *node, GError **error)
+{
+    static const struct {
+        const char *pattern, *advice;
+    } slips[] = {
+        {",|(^|\\s)-", "write several as a list, such as [postgres, redis]"},
+        {"^[\u2018\u201c]|\u00a0", "it has a typographic quote or a no-break space"},
+        {"^/|\\*", "a name is whole, with no folder or *; {args: REGEX} takes a pattern"},
+        {"\\.service$|^(unit|process|cgroup|container|user):",
+         "write a target as a map, such as {unit: kubelet}"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(slips); i++)
+        if (g_regex_match_simple(slips[i].pattern, node->text, 0, 0))
+            return node_fail(error, node,
+                             "'%s' looks like no process's name: %s. If it is one, write "
+                             "{process: 'NAME'}",
+                             node->text, slips[i].advice);
+    return true;
+}
+
 static bool protected_parse(const Param *param, const Node *node, void *value, GError **error)
 {
     if (node->kind != NODE_SCALAR || g_str_equal(node->text, "everything"))
         return param_target.parse(param, node, value, error);
-    return param_text.parse(param, node, &((Target *)value)->process, error);
+    return protected_name_check(node, error) &&
+           param_text.parse(param, node, &((Target *)value)->process, error);
 }
 
 static char *protected_format(const Param *param G_GNUC_UNUSED, const void *value)
@@ -120,7 +144,7 @@ const Param policy_params[] = {
      .help = "how much of each group they may strike (a third unless the policy file says)"},
     {KEY(min_healthy, param_quorum),
      .help = "the hosts of each group that must be neither down nor struck"},
-    {KEY(group_by, param_text), .help = "the label whose values are the groups"},
+    {KEY(group_by, param_label), .help = "the label whose values are the groups"},
     {KEY(max_runs, param_integer), .flags = PARAM_POSITIVE,
      .help = "the most runs that may strike at once"},
     {KEY(cooldown, param_duration), .help = "how long a host rests after a run's faults"},

@@ -68,6 +68,30 @@ TEST(protects_what_a_target_names)
     assert_false(policies_admit(policies, "k", &(Target){.unit = "a", .user = "b"}, 0, NULL));
 }
 
+TEST(refuses_a_slip_that_would_protect_nothing)
+{
+    static const Case cases[] = {
+        {"protect: postgres, redis", "as a list"},
+        {"protect:\n  - postgres\n   - redis", "as a list"},
+        {"protect:\n  -postgres", "as a list"},
+        {"protect: [\u201cpostgres\u201d]", "typographic"},
+        {"protect: [postgres\u00a0]", "no-break"},
+        {"protect: [/usr/bin/postgres]", "no folder"},
+        {"protect: [postgres*]", "pattern"},
+        {"protect: [kubelet.service]", "{unit: kubelet}"},
+        {"protect:\n  - unit:kubelet", "{unit: kubelet}"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        GError *error = NULL;
+        g_autoptr(Node) node = parsed(cases[i].input);
+        assert_null(policy_from_node(node, "limits", &error));
+        assert_error(&error, ERROR_INVALID, cases[i].expected);
+    }
+    g_autoptr(GPtrArray) policies =
+        policies_of("protect: [redis-server, Web Content, 'tmux: server', {process: 'a,b'}]");
+    assert_false(policies_admit(policies, "k", &(Target){.process = "a,b"}, 0, NULL));
+}
+
 TEST(finds_a_misspelt_fault)
 {
     GError *error = NULL;
@@ -126,13 +150,14 @@ TEST(the_keys_of_a_fleet_are_checked_and_shown)
         assert_null(policy_from_node(node, "limits", &error));
         assert_error(&error, ERROR_INVALID, cases[i].expected);
     }
-    g_autoptr(GPtrArray) policies =
-        policies_of("{max_hosts: 2, max_share: 25%, min_healthy: 3, group_by: zone, cooldown: 1m, "
-                    "blackout: [Sat UTC, Sun UTC], require_abort: true, commands: [[ls]]}");
-    assert_json(policies_describe(policies),
-                "{'max_duration':'15m','max_processes':'10','max_hosts':'2','cooldown':'1m',"
-                "'require_abort':'true','max_share':'25% per zone','min_healthy':'3 per zone',"
-                "'blackout':'Sat UTC, Sun UTC','group_by':'zone'}");
+    g_autoptr(GPtrArray) policies = policies_of(
+        "{max_hosts: 2, max_share: 25%, min_healthy: 3, group_by: zo\u0302ne, cooldown: 1m, "
+        "blackout: [Sat UTC, Sun UTC], require_abort: true, commands: [[ls]]}");
+    assert_json(
+        policies_describe(policies),
+        "{'max_duration':'15m','max_processes':'10','max_hosts':'2','cooldown':'1m',"
+        "'require_abort':'true','max_share':'25% per z\u00f4ne','min_healthy':'3 per z\u00f4ne',"
+        "'blackout':'Sat UTC, Sun UTC','group_by':'z\u00f4ne'}");
 }
 
 TEST(paths_hold_in_another_directory)
@@ -150,6 +175,7 @@ int main(void)
         cmocka_unit_test(one_policy_only_tightens_another),
         cmocka_unit_test(the_highest_floor_holds),
         cmocka_unit_test(protects_what_a_target_names),
+        cmocka_unit_test(refuses_a_slip_that_would_protect_nothing),
         cmocka_unit_test(finds_a_misspelt_fault),
         cmocka_unit_test(only_the_policy_file_lifts_the_need_for_an_abort_rule),
         cmocka_unit_test(a_command_must_be_listed_word_for_word),
