@@ -340,6 +340,29 @@ Source *document_decode(const char *name, const char *text, size_t length, size_
     return source && check_encoding(source, error) ? g_steal_pointer(&source) : NULL;
 }
 
+static gboolean append_joined_pair(const GMatchInfo *match, GString *result,
+                                   G_GNUC_UNUSED void *data)
+{
+    g_autofree char *whole = g_match_info_fetch(match, 0);
+    g_autofree char *quoted = g_strdup_printf("\"%s\"", whole);
+    g_autoptr(json_t) character = json_loads(quoted, JSON_DECODE_ANY, NULL);
+    g_string_append_printf(result, "\\U%08x", g_utf8_get_char(json_string_value(character)));
+    return false;
+}
+
+/* JSON escapes an emoji as two surrogates, which libyaml refuses. Returns the text with YAML's
+ * escape in their place; or NULL if it is not JSON, where a backslash need not start an escape. */
+static char *source_join_surrogates(const Source *source)
+{
+    if (!strcasestr(source->text, "\\ud"))
+        return NULL;
+    g_autoptr(json_t) json = json_loads(source->text, JSON_DECODE_INT_AS_REAL, NULL);
+    g_autoptr(GRegex) pair = g_regex_new("\\\\\\\\(*SKIP)(*FAIL)|\\\\ud[89ab]..\\\\u....",
+                                         G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+    return json ? g_regex_replace_eval(pair, source->text, -1, 0, 0, append_joined_pair, NULL, NULL)
+                : NULL;
+}
+
 static Node *parse_scaled(const char *name, const char *text, size_t length, size_t scale,
                           GError **error)
 {
@@ -354,8 +377,9 @@ static Node *parse_scaled(const char *name, const char *text, size_t length, siz
     };
     if (!yaml_parser_initialize(&reader.parser))
         g_error("out of memory");
-    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)source->text,
-                                 source->length);
+    g_autofree char *joined = source_join_surrogates(source);
+    const char *input = joined ? joined : source->text;
+    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)input, strlen(input));
     return read_stream(&reader, error);
 }
 

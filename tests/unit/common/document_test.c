@@ -31,6 +31,10 @@ TEST(reads_files_as_they_are_saved)
     g_autoptr(Node) big = document_parse("f", "\xfe\xff\0[\0x\0]", 8, NULL);
     assert_json(node_to_json(little), "['x']");
     assert_json(node_to_json(big), "['x']");
+    g_autoptr(Node) json = parsed("{\"a\": \"\\u00e9\\uD83D\\udc68 \\\\ud83d\\\\udc68\"}");
+    assert_string_equal(node_get(json, "a")->text, "\u00e9\U0001f468 \\ud83d\\udc68");
+    g_autoptr(Node) plain = parsed("a: \\ud83d\\udc68");
+    assert_string_equal(node_get(plain, "a")->text, "\\ud83d\\udc68");
     g_autoptr(Node) empty = parsed("# nothing\n");
     assert_true(node_is_empty(empty));
 }
