@@ -60,6 +60,14 @@ _/etc/squall/fleet_
 _/var/lib/squall_
 	The history, the halt and the journal. *SQUALL\_STATE\_DIR* names another folder.
 
+# ENVIRONMENT
+
+*SQUALL\_SERVER*, *SQUALL\_TOKEN*, *SQUALL\_CA*
+	A *squall serve* to ask in place of this host, its token, and the certificates to trust.
+
+*NO\_COLOR*
+	No colour, unless it is empty.
+
 # EXAMPLES
 
 Slow down one command, and nothing else:
