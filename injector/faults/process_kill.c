@@ -139,7 +139,7 @@ static Round *round_new(const Fault *fault, const Selection *selection, int64_t 
 /* One that has become another program was never chosen. */
 static bool victim_has_escaped(const Victim *victim)
 {
-    return victim->pidfd < 0 || pidfd_has_ended(victim->pidfd) ||
+    return victim->pidfd < 0 || pidfd_ends_within(victim->pidfd, 0) ||
            !pid_is_named(victim->process.pid, victim->process.name);
 }
 

@@ -1,14 +1,13 @@
 #include "injector/load/crew.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "common/cleanup.h"
+#include "injector/processes/signals.h"
 
 #define START_PATIENCE (10 * SECOND)
 #define LEAVE_PATIENCE (300 * MILLISECOND)
@@ -62,12 +61,6 @@ static int worker_spawn(int board, int file, pid_t *pid)
     return failure;
 }
 
-static bool pidfd_exits_within(int pidfd, Duration patience)
-{
-    struct pollfd ended = {.fd = pidfd, .events = POLLIN};
-    return poll(&ended, 1, (int)(patience / MILLISECOND)) > 0;
-}
-
 /* NULL if it left when it should have. */
 static GError *exit_explain(const Board *board, const siginfo_t *end)
 {
@@ -92,7 +85,7 @@ static void crew_reap(Crew *crew, bool killed)
     bool slain = end.si_code == CLD_KILLED && end.si_status == SIGKILL;
     if (crew->loss || (slain && killed))
         return;
-    if (slain && crew->host >= 0 && pidfd_exits_within(crew->host, LEAVE_PATIENCE))
+    if (slain && crew->host >= 0 && pidfd_ends_within(crew->host, LEAVE_PATIENCE))
         crew->evicted = true;
     else
         crew->loss = exit_explain(crew->board, &end);
@@ -100,7 +93,7 @@ static void crew_reap(Crew *crew, bool killed)
 
 bool crew_check(Crew *crew, GError **error)
 {
-    if (crew->pidfd >= 0 && pidfd_exits_within(crew->pidfd, 0))
+    if (crew->pidfd >= 0 && pidfd_ends_within(crew->pidfd, 0))
         crew_reap(crew, false);
     const GError *loss = crew->loss;
     if (loss)
@@ -122,7 +115,7 @@ bool crew_start(Crew *crew, int file, GError **error)
         return raise_errno(error, failure, "cannot get hold of a load worker");
     }
     Instant deadline = clock_now() + START_PATIENCE;
-    while (crew->board->shift == SHIFT_STARTING && !pidfd_exits_within(crew->pidfd, MILLISECOND))
+    while (crew->board->shift == SHIFT_STARTING && !pidfd_ends_within(crew->pidfd, MILLISECOND))
         if (clock_now() > deadline)
             return raise_error(error, ERROR_FAILED, "the load worker did not start in time");
     return crew_check(crew, error);
@@ -134,10 +127,10 @@ bool crew_dismiss(Crew *crew, GError **error)
     if (crew->pidfd < 0)
         return true;
     crew->board->shift = SHIFT_DISMISSED;
-    bool killed = !pidfd_exits_within(crew->pidfd, LEAVE_PATIENCE);
+    bool killed = !pidfd_ends_within(crew->pidfd, LEAVE_PATIENCE);
     if (killed)
         pidfd_send_signal(crew->pidfd, SIGKILL, NULL, 0);
-    if (!pidfd_exits_within(crew->pidfd, KILL_PATIENCE))
+    if (!pidfd_ends_within(crew->pidfd, KILL_PATIENCE))
         return raise_error(error, ERROR_FAILED,
                            "the load worker, PID %d, is killed but still waits in the kernel",
                            crew->pid);

@@ -1,11 +1,10 @@
 #include "injector/load/place.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include "common/cgroup.h"
 #include "injector/targets/cgroups.h"
+#include "injector/targets/files.h"
 
 /* As /proc/PID/cgroup names them. */
 static const char *const controllers[HIERARCHY_COUNT] = {"",       "cpu",    "cpuacct",
@@ -17,30 +16,10 @@ static char *membership_read(pid_t pid)
     return text ? g_string_free(text, false) : g_strdup("");
 }
 
-/* A line is ID:CONTROLLER,CONTROLLER:PATH. NULL if it is of another hierarchy. */
-static char *line_cgroup(const char *line, Hierarchy hierarchy)
-{
-    const char *list = strchr(line, ':'), *path = list ? strchr(list + 1, ':') : NULL;
-    if (!path)
-        return NULL;
-    g_autofree char *listed = g_strdup_printf(",%.*s,", (int)(path - list - 1), list + 1);
-    g_autofree char *wanted = g_strdup_printf(",%s,", controllers[hierarchy]);
-    return strstr(listed, wanted) ? g_strdup(path + 1) : NULL;
-}
-
-static char *membership_find(const char *membership, Hierarchy hierarchy)
-{
-    g_auto(GStrv) lines = g_strsplit(membership, "\n", -1);
-    char *name = NULL;
-    for (char **line = lines; *line && !name; line++)
-        name = line_cgroup(*line, hierarchy);
-    return name;
-}
-
 static bool place_holds(const Place *place, Hierarchy hierarchy, pid_t pid)
 {
     g_autofree char *membership = membership_read(pid);
-    g_autofree char *name = membership_find(membership, hierarchy);
+    g_autofree char *name = cgroup_listed(membership, controllers[hierarchy]);
     return !place->names[hierarchy] || g_strcmp0(name, place->names[hierarchy]) == 0;
 }
 
@@ -68,7 +47,7 @@ static void name_rise(char *name, const char *root, uint64_t named)
 
 static bool place_locate(Place *place, Hierarchy hierarchy, uint64_t named, GError **error)
 {
-    char *name = place->names[hierarchy] = membership_find(place->membership, hierarchy);
+    char *name = place->names[hierarchy] = cgroup_listed(place->membership, controllers[hierarchy]);
     if (!name)
         return true;
     bool unified = hierarchy == HIERARCHY_UNIFIED;
@@ -176,15 +155,8 @@ bool place_admit(const Place *place, pid_t pid, GError **error)
 
 int place_create_file(const Place *place, const char *folder, GError **error)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/root", place->anchor.pid);
-    auto_fd root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     /* O_EXCL keeps it from ever being given a name. */
-    struct open_how how = {
-        .flags = O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC,
-        .mode = 0600,
-        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
-    };
-    int file = root < 0 ? -1 : (int)syscall(SYS_openat2, root, folder, &how, sizeof how);
+    int file = pid_open_path(place->anchor.pid, folder, O_TMPFILE | O_EXCL | O_RDWR);
     int failure = errno;
     if (file < 0)
         g_set_error(error, SQUALL_ERROR, ERROR_REFUSED,

@@ -52,7 +52,8 @@ bool signals_plan(Fault *fault, const Selection *selection, GArray *victims, jso
     return true;
 }
 
-bool pidfd_has_ended(int pidfd)
+bool pidfd_ends_within(int pidfd, Duration patience)
 {
-    return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, (int)(patience / MILLISECOND)) >
+           0;
 }

@@ -21,4 +21,4 @@ bool signals_plan(Fault *fault, const Selection *selection, GArray *victims, jso
 void notes_add_processes(json_t *notes, unsigned count, const char *what);
 
 /* True of a zombie too, although signalling one succeeds. */
-bool pidfd_has_ended(int pidfd);
+bool pidfd_ends_within(int pidfd, Duration patience);

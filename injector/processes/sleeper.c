@@ -6,6 +6,7 @@
 #include "common/protocol.h"
 #include "injector/processes/signals.h"
 #include "injector/processes/tripwire.h"
+#include "injector/targets/status.h"
 
 struct Sleeper {
     Injector *injector;
@@ -37,11 +38,10 @@ static bool sleeper_undo(const json_t *record, GError **error)
 const JournalKind sleeper_journal_kind = {"pause", sleeper_undo};
 
 /* A tracer's stop, `t`, does not count: it comes and goes with each traced call, and SIGCONT does
- * not end it. Unlike `stat`, this file can be read without waiting for an exec. */
+ * not end it. */
 static bool pid_is_stopped(pid_t pid)
 {
-    g_autoptr(GString) status = pid_read_file(pid, "status");
-    return status && strstr(status->str, "\nState:\tT");
+    return thread_status(pid).state == 'T';
 }
 
 static guint sleeper_hash(const void *sleeper)
@@ -165,5 +165,5 @@ void sleeper_let_go(Sleeper *sleeper)
 
 bool sleeper_has_ended(const Sleeper *sleeper)
 {
-    return pidfd_has_ended(sleeper->pidfd);
+    return pidfd_ends_within(sleeper->pidfd, 0);
 }

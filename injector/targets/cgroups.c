@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/cgroup.h"
+#include "injector/targets/status.h"
 
 bool cgroup_contains(const char *outer, const char *inner)
 {
@@ -28,6 +29,21 @@ static DIR *cgroup_open_children(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && status.st_nlink != 2 ? opendir(path) : NULL;
+}
+
+/* A line is ID:CONTROLLER,CONTROLLER:PATH. */
+char *cgroup_listed(const char *membership, const char *controller)
+{
+    g_auto(GStrv) lines = g_strsplit(strstr(membership, controller) ? membership : "", "\n", -1);
+    for (char **line = lines; *line; line++) {
+        g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
+        if (g_strv_length(fields) < 3)
+            continue;
+        g_auto(GStrv) names = g_strsplit(fields[1], ",", -1);
+        if (*controller ? g_strv_contains((const char *const *)names, controller) : !*names)
+            return g_strdup(fields[2]);
+    }
+    return NULL;
 }
 
 void cgroup_walk(const char *path, CgroupVisitor visit, void *context)
@@ -63,14 +79,6 @@ static int ids_read(const char *cgroup, const char *name, GArray *ids)
     return ferror(file) ? errno : 0;
 }
 
-static pid_t thread_owner(pid_t thread)
-{
-    static const char key[] = "\nTgid:";
-    g_autoptr(GString) status = pid_read_file(thread, "status");
-    const char *line = status ? strstr(status->str, key) : NULL;
-    return line ? (pid_t)strtol(line + strlen(key), NULL, 10) : 0;
-}
-
 typedef struct {
     GArray *pids;
     int failure;
@@ -86,7 +94,7 @@ static bool members_add(void *context, const char *path, G_GNUC_UNUSED const cha
         failure = ids_read(path, "cgroup.threads", members->pids);
         for (unsigned i = first; i < members->pids->len; i++) {
             pid_t *id = &g_array_index(members->pids, pid_t, i);
-            *id = thread_owner(*id);
+            *id = thread_status(*id).process;
         }
     }
     if (failure && failure != ENOENT && failure != ENODEV)

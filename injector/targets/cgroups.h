@@ -13,6 +13,10 @@ uint64_t cgroup_id(const char *path);
 /* Whether `inner` is `outer` or lies below it. */
 bool cgroup_contains(const char *outer, const char *inner);
 
+/* From the text of /proc/PID/cgroup: the cgroup in the v1 hierarchy of that controller, or with ""
+ * in v2. NULL if there is no such hierarchy. */
+char *cgroup_listed(const char *membership, const char *controller);
+
 /* Calls `visit` for each cgroup below `path`, and goes into those for which it returns true. */
 typedef bool (*CgroupVisitor)(void *context, const char *path, const char *name);
 void cgroup_walk(const char *path, CgroupVisitor visit, void *context);

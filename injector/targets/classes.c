@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "common/cgroup.h"
+#include "injector/targets/cgroups.h"
 
 static const char *const controllers[] = {"net_cls", "net_prio"};
 #define CONTROLLERS G_N_ELEMENTS(controllers)
@@ -21,20 +22,6 @@ static void visit_clear(Visit *visit)
         g_free(visit->cgroups[index]);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Visit, visit_clear)
-
-/* From the text of /proc/PID/cgroup, whose lines are "NUMBER:CONTROLLERS:PATH". */
-static char *membership_find(const GString *text, const char *controller)
-{
-    g_auto(GStrv) lines =
-        g_strsplit(text && strstr(text->str, controller) ? text->str : "", "\n", -1);
-    for (char **line = lines; *line; line++) {
-        g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
-        g_auto(GStrv) names = g_strsplit(g_strv_length(fields) == 3 ? fields[1] : "", ",", -1);
-        if (g_strv_contains((const char *const *)names, controller))
-            return g_strdup(fields[2]);
-    }
-    return NULL;
-}
 
 static bool thread_join(const Process *process, const char *controller, const char *cgroup,
                         GError **error)
@@ -77,10 +64,10 @@ bool classes_enter(const Process *process, NetnsWork work, void *context, GError
     g_autoptr(GString) ours = NULL;
     bool differs = false;
     for (size_t index = 0; index < CONTROLLERS; index++) {
-        g_autofree char *cgroup = membership_find(theirs, controllers[index]);
+        g_autofree char *cgroup = cgroup_listed(theirs ? theirs->str : "", controllers[index]);
         if (cgroup && !ours)
             ours = pid_read_file(getpid(), "cgroup");
-        g_autofree char *own = membership_find(ours, controllers[index]);
+        g_autofree char *own = cgroup_listed(ours ? ours->str : "", controllers[index]);
         if (cgroup && g_strcmp0(cgroup, own) != 0)
             visit.cgroups[index] = g_steal_pointer(&cgroup);
         differs |= visit.cgroups[index] != NULL;

@@ -12,9 +12,10 @@ int handle_reopen(int handle)
     return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-static int handle_open(int root, const char *path)
+static int root_open(int root, const char *path, int flags)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC,
+                           .mode = (flags & O_TMPFILE) == O_TMPFILE ? 0600 : 0,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     /* A rename anywhere on the host makes the kernel give up on a path that has `..` in it. */
     int handle, tries = 16;
@@ -24,9 +25,17 @@ static int handle_open(int root, const char *path)
     return handle;
 }
 
+int pid_open_path(pid_t pid, const char *path, int flags)
+{
+    char link[32];
+    g_snprintf(link, sizeof link, "/proc/%d/root", pid);
+    auto_fd root = open(link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return root < 0 ? -1 : root_open(root, path, flags);
+}
+
 char *foreign_file_read(int root, const char *path)
 {
-    auto_fd handle = handle_open(root, path);
+    auto_fd handle = root_open(root, path, O_PATH);
     struct stat status;
     if (handle < 0 || fstat(handle, &status) < 0)
         return NULL;

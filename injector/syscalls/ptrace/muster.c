@@ -6,33 +6,16 @@
 
 #include "common/target.h"
 #include "injector/syscalls/ptrace/registers.h"
+#include "injector/targets/status.h"
 
 /* Without EXITKILL: the target must outlive the agent. */
 #define OPTIONS                                                                                    \
     (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |      \
      PTRACE_O_TRACEEXEC)
 
-/* All 0 for a thread that is gone. */
-typedef struct {
-    pid_t process, parent, tracer;
-    int threads;
-    bool alive;
-} Kin;
-
-static pid_t status_id(const GString *status, const char *key)
+static bool status_is_alive(ThreadStatus status)
 {
-    const char *line = strstr(status->str, key);
-    return line ? (pid_t)strtol(line + strlen(key), NULL, 10) : 0;
-}
-
-static Kin thread_kin(pid_t thread)
-{
-    g_autoptr(GString) status = pid_read_file(thread, "status");
-    if (!status || !status->len)
-        return (Kin){0};
-    return (Kin){status_id(status, "\nTgid:"), status_id(status, "\nPPid:"),
-                 status_id(status, "\nTracerPid:"), status_id(status, "\nThreads:"),
-                 !strstr(status->str, "\nState:\tZ") && !strstr(status->str, "\nState:\tX")};
+    return status.state && status.state != 'Z' && status.state != 'X';
 }
 
 /* pid_t */
@@ -60,8 +43,8 @@ bool process_check_traceable(const Process *process, GError **error)
 {
     g_autoptr(GArray) threads = process_threads(process->pid);
     ARRAY_FOREACH (const pid_t, thread, threads) {
-        pid_t tracer = thread_kin(*thread).tracer;
-        pid_t owner = tracer ? thread_kin(tracer).process : 0;
+        pid_t tracer = thread_status(*thread).tracer;
+        pid_t owner = tracer ? thread_status(tracer).process : 0;
         if (owner && owner != getpid())
             return raise_error(error, ERROR_REFUSED,
                                "PID %d is already traced by PID %d, and can have only one tracer",
@@ -132,9 +115,9 @@ Tracee *muster_find(Muster *muster, pid_t thread)
     Tracee *tracee = g_hash_table_lookup(muster->tracees, GINT_TO_POINTER(thread));
     if (tracee)
         return tracee;
-    Kin kin = thread_kin(thread);
-    return kin.tracer == gettid()
-               ? muster_add(muster, thread, kin.process, muster_subject(muster, kin.parent))
+    ThreadStatus status = thread_status(thread);
+    return status.tracer == gettid()
+               ? muster_add(muster, thread, status.process, muster_subject(muster, status.parent))
                : NULL;
 }
 
@@ -186,7 +169,7 @@ static int muster_seize_thread(Muster *muster, pid_t thread, pid_t pid)
 {
     int failure;
     while ((failure = muster_try_seize(muster, thread)) == EINTR) {
-        if (thread_kin(thread).tracer == gettid())
+        if (thread_status(thread).tracer == gettid())
             return 0;
         muster_bury(muster, pid);
     }
@@ -196,9 +179,9 @@ static int muster_seize_thread(Muster *muster, pid_t thread, pid_t pid)
 /* A thread that has made an exec meanwhile now has the id of its process. */
 static void muster_greet(Muster *muster, pid_t thread, pid_t pid)
 {
-    if (thread_kin(thread).tracer != gettid())
+    if (thread_status(thread).tracer != gettid())
         thread = pid;
-    if (thread == pid && thread_kin(pid).tracer != gettid())
+    if (thread == pid && thread_status(pid).tracer != gettid())
         return;
     Tracee *tracee = g_hash_table_lookup(muster->tracees, GINT_TO_POINTER(thread))
                          ?: muster_add(muster, thread, pid, NULL);
@@ -213,7 +196,7 @@ static int muster_seize(Muster *muster, pid_t pid)
     int changes = 0;
     g_autoptr(GArray) threads = process_threads(pid);
     ARRAY_FOREACH (const pid_t, thread, threads) {
-        if (thread_kin(*thread).tracer == gettid()) {
+        if (thread_status(*thread).tracer == gettid()) {
             const Tracee *tracee = muster_find(muster, *thread);
             /* It may be another by now, which was seized under the id that it had before an exec.
              */
@@ -227,7 +210,7 @@ static int muster_seize(Muster *muster, pid_t pid)
         int failure = muster_seize_thread(muster, *thread, pid);
         if (failure == EPERM && *thread == pid)
             failure = muster_seize_thread(muster, pid, pid);
-        if (failure && failure != ESRCH && thread_kin(*thread).alive) {
+        if (failure && failure != ESRCH && status_is_alive(thread_status(*thread))) {
             errno = failure;
             return -1;
         }
@@ -236,8 +219,9 @@ static int muster_seize(Muster *muster, pid_t pid)
         changes += !failure || failure == ESRCH;
     }
     /* A listing stops short at a thread that ends just then. */
-    Kin first = thread_kin(pid);
-    return changes + (first.threads != (int)threads->len || (first.alive && !first.tracer));
+    ThreadStatus first = thread_status(pid);
+    return changes +
+           (first.threads != (int)threads->len || (status_is_alive(first) && !first.tracer));
 }
 
 /* Only names are compared here. The other keys may be slow to look up, so the worker does that. */

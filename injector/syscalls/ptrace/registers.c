@@ -7,6 +7,7 @@
 #include <sys/user.h>
 
 #include "injector/targets/process.h"
+#include "injector/targets/status.h"
 
 typedef struct user_regs_struct Registers;
 
@@ -109,16 +110,8 @@ bool registers_show_interruption(SystemCall *call)
 /* The first stop comes after the kernel has decided whether to restart, so it is done by hand. */
 void registers_repeat_call(const SystemCall *call)
 {
-    g_autoptr(GString) status = pid_read_file(call->thread, "status");
-    static const char *const keys[] = {"\nSigPnd:", "\nShdPnd:", "\nSigCgt:"};
-    uint64_t masks[G_N_ELEMENTS(keys)];
-    for (size_t index = 0; index < G_N_ELEMENTS(keys); index++) {
-        const char *line = status ? strstr(status->str, keys[index]) : NULL;
-        if (!line)
-            return;
-        masks[index] = strtoull(line + strlen(keys[index]), NULL, 16);
-    }
-    if (!((masks[0] | masks[1]) & masks[2]))
+    ThreadStatus status = thread_status(call->thread);
+    if (status.state && !(status.pending & status.caught))
         registers_set(call->thread, 0, call->arguments[0], INSTRUCTION_SIZE);
 }
 
