@@ -2,12 +2,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include "common/protocol.h"
 #include "common/text.h"
 #include "injector/processes/tripwire.h"
+#include "injector/targets/files.h"
 #include "injector/targets/victims.h"
 
 #define RAMP_STEP (20 * MILLISECOND)
@@ -52,21 +51,20 @@ bool syscall_validate(void *untyped, const Node *step, GError **error)
         g_autofree char *name = call_choice_name(*choice);
         if (!call_choice_has_file(*choice))
             return node_fail(error, node_get(step, "path"),
-                             "%s names no file, so 'path' cannot "
-                             "narrow it",
-                             name);
+                             "%s names no file, so 'path' cannot narrow it", name);
     }
     return true;
 }
 
-static char *syscall_examine(Injector *injector, const FaultKind *kind, GError **error)
+static char *syscall_examine(G_GNUC_UNUSED Injector *injector, const FaultKind *kind,
+                             GError **error)
 {
     g_autoptr(GString) names = g_string_new(NULL);
     for (size_t index = 0; index < G_N_ELEMENTS(all_means); index++) {
         const Means *means = all_means[index];
         bool last = index + 1 == G_N_ELEMENTS(all_means);
         if ((means != &lsm_means || g_str_equal(kind->name, "syscall.error")) &&
-            means->exists(injector, last && !names->len ? error : NULL))
+            means->exists(last && !names->len ? error : NULL))
             text_join(names, "; ", means->name);
     }
     return names->len ? g_strdup(names->str) : NULL;
@@ -74,13 +72,22 @@ static char *syscall_examine(Injector *injector, const FaultKind *kind, GError *
 
 char *syscall_path_resolve(const char *path, const GArray *processes)
 {
-    g_autofree char *link =
-        g_strdup_printf("/proc/%d/root", g_array_index(processes, Process, 0).pid);
-    auto_fd root = open(link, O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    auto_fd file = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    auto_fd file = pid_open_path(g_array_index(processes, Process, 0).pid, path, O_PATH);
     g_autofree char *own = g_strdup_printf("/proc/self/fd/%d", file);
     return file < 0 ? NULL : g_file_read_link(own, NULL);
+}
+
+/* The same of a path that may not exist yet, by the nearest folder above it that does. */
+static char *path_foresee(const char *path, const GArray *processes)
+{
+    g_autofree char *known = g_strdup(path);
+    for (char *end = known + strlen(known); end > known; end = strrchr(known, '/')) {
+        *end = '\0';
+        g_autofree char *real = syscall_path_resolve(known, processes);
+        if (real)
+            return g_build_filename(real, path + (end - known), NULL);
+    }
+    return NULL;
 }
 
 static const Means *means_choose(Fault *fault, const Selection *selection, char **offer,
@@ -122,7 +129,7 @@ static bool syscall_prepare(Fault *fault, const Selection *selection, GError **e
     if (!trapping->means ||
         (trapping->means == &ptrace_means && !fuse_make(&trapping->fuse, error)))
         return false;
-    g_autofree char *real_path = path ? syscall_path_resolve(path, processes) : NULL;
+    g_autofree char *real_path = path ? path_foresee(path, processes) : NULL;
     trapping->trap = trap_new(fault->spec, real_path, fault->seed, -1, error);
     if (trapping->trap)
         trapping->state = trapping->means->open(fault, trapping->trap, selection, error);

@@ -8,8 +8,8 @@
 typedef struct {
     const char *name; /* for `doctor` */
 
-    /* Worker. Whether this host has it at all; if not, ERROR_REFUSED with the remedy. */
-    bool (*exists)(Injector *injector, GError **error);
+    /* Worker. Whether this host has it at all. Only the last of the means says why not. */
+    bool (*exists)(GError **error);
 
     /* Worker. Changes nothing. Returns what the plan says of it, with its cost; or NULL if it
      * cannot do this job, which for the last of the means is a refusal with the reason. */

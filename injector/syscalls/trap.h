@@ -20,12 +20,18 @@ typedef struct {
     Delay delay; /* of syscall.delay */
 } SyscallSettings;
 
+/* Above any process id that the kernel gives out. */
+#define PID_LIMIT (1 << 22)
+
 /* In memory that another process can share. The agent's loop writes the first two. */
 typedef struct {
     _Atomic Instant until; /* it strikes before then: 0 before its start, at rest, and after */
     _Atomic double progress;
     _Atomic uint64_t elsewhere; /* chosen calls that were on another file */
     _Atomic uint64_t matched, affected;
+
+    /* By process id, from the agent's worker to a keeper. Only pages in use take up memory. */
+    atomic_bool protected[PID_LIMIT];
 } Gauge;
 
 /* Only one thread may judge with it. */

@@ -66,6 +66,35 @@ print(*seen, attempt(os.fsync, inside), os.system("echo x > data/other") != 0)
     assert (box.folder / "database").read_text() == "x"
 
 
+def test_a_path_that_does_not_exist_yet_may_lie_behind_a_link(box):
+    (box.folder / "data").mkdir()
+    (box.folder / "link").symlink_to("data")
+    command = inject(box, "syscall.error", python("""
+os.mkdir("link/new")
+print(*[attempt(os.write, create(name), b"x") for name in ("link/new/log", "link/new/other")])
+"""), calls="file-write", path=box.folder / "link/new/log").exits(0)
+    assert said(command) == ["EIO", "ok"]
+
+
+def test_children_that_are_essential_or_protected_are_spared(box):
+    file = box.write("file", "text")
+    for name in ("ledger", "sshd"):
+        shutil.copy("/bin/cat", box.folder / name)
+    policy = box.write("policy.yaml", {"protect": ["ledger", {"user": "nobody"}]})
+    command = inject(box, "syscall.error", python(f"""
+seen = [os.system(name + " {file} > /dev/null") >> 8 for name in ("cat", "./ledger", "./sshd")]
+file = os.open("{file}", os.O_RDONLY)
+if not os.fork():
+    os.setuid({NOBODY})
+    deadline = time.monotonic() + {scaled(5)}
+    while attempt(os.read, file, 1) != "ok" and time.monotonic() < deadline:
+        time.sleep(0.02)
+    os._exit(attempt(os.read, file, 1) != "ok")
+print(*seen, os.wait()[1], attempt(os.read, file, 1))
+"""), calls="file-read", path=file, policy=policy).exits(0)
+    assert said(command) == ["1", "0", "0", "0", "EIO"]
+
+
 def test_the_network_group_spares_files_and_the_handover(box):
     command = inject(box, "syscall.error", python("""
 end, other = (end.detach() for end in socket.socketpair())

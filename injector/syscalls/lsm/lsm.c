@@ -38,7 +38,7 @@ static void hooks_free(Hooks *hooks)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Hooks, hooks_free)
 
 /* A program attaches even if `bpf` is not an active security module, but then it never runs. */
-static bool hooks_work(void)
+static bool lsm_exists(G_GNUC_UNUSED GError **error)
 {
     libbpf_set_print(NULL);
     if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_LSM, NULL) != 1)
@@ -48,13 +48,6 @@ static bool hooks_work(void)
         return false;
     programs->links.squall_reach = bpf_program__attach(programs->progs.squall_reach);
     return access("/", X_OK) == 0 && programs->bss->heard;
-}
-
-static bool lsm_exists(G_GNUC_UNUSED Injector *injector, GError **error)
-{
-    return hooks_work() || raise_error(error, ERROR_REFUSED,
-                                       "the kernel does not run BPF LSM programs: they need "
-                                       "x86-64, CONFIG_BPF_LSM, BTF, and 'bpf' in its lsm= list");
 }
 
 /* False if it is too deep. `path` is canonical. */
@@ -93,12 +86,7 @@ static bool job_suits(const SyscallSettings *settings, const Selection *selectio
 
 static char *lsm_offer(Fault *fault, const Selection *selection, GError **error)
 {
-    if (!job_suits(fault->spec->settings, selection)) {
-        raise_error(error, ERROR_REFUSED,
-                    "BPF LSM only fails file-read, file-write and open, under a path that exists");
-        return NULL;
-    }
-    if (!lsm_exists(fault->injector, error))
+    if (!job_suits(fault->spec->settings, selection) || !lsm_exists(error))
         return NULL;
     bool guarded = false;
     PTR_ARRAY_FOREACH (const Policy, policy, fault->policies)

@@ -19,7 +19,7 @@ typedef struct {
     GError *error; /* the first */
 } Errand;
 
-static bool ptrace_exists(G_GNUC_UNUSED Injector *injector, GError **error)
+static bool ptrace_exists(GError **error)
 {
     g_autofree char *scope = NULL;
     if (g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &scope, NULL, NULL) &&
@@ -30,9 +30,9 @@ static bool ptrace_exists(G_GNUC_UNUSED Injector *injector, GError **error)
     return true;
 }
 
-static char *ptrace_offer(Fault *fault, const Selection *selection, GError **error)
+static char *ptrace_offer(G_GNUC_UNUSED Fault *fault, const Selection *selection, GError **error)
 {
-    if (!ptrace_exists(fault->injector, error))
+    if (!ptrace_exists(error))
         return NULL;
     ARRAY_FOREACH (const Process, process, selection->processes)
         if (!process->essential && !process_check_traceable(process, error))

@@ -16,6 +16,7 @@ struct Gate {
     int listener, command, bell;
     bool executed;
     Trap *_Atomic trap;
+    Screen *screen; /* set before `trap` */
     GMutex lock;
     GSequence *held; /* HeldCall, soonest first; under the lock */
 };
@@ -65,7 +66,7 @@ static void gate_judge(Gate *gate, const struct seccomp_notif *notice)
     gate->executed = gate->executed || wire_is_cut(gate->command);
     Trap *trap = gate->trap;
     Sentence sentence = {0};
-    if (trap && gate->executed)
+    if (trap && gate->executed && !screen_spares(gate->screen, trap->gauge, call.thread))
         trap_judge(trap, &call, false, &sentence);
     if (sentence.delay > 0)
         gate_hold(gate, notice->id, sentence.delay);
@@ -96,8 +97,9 @@ void gate_start(Gate *gate, int listener, int command)
     g_thread_unref(g_thread_new("squall", gate_serve, gate));
 }
 
-void gate_arm(Gate *gate, Trap *trap)
+void gate_arm(Gate *gate, Trap *trap, Screen *screen)
 {
+    gate->screen = screen;
     gate->trap = trap;
 }
 

@@ -1,7 +1,7 @@
 /* Answers a filter's trapped calls, on a thread of its own. It lasts as long as the process. */
 #pragma once
 
-#include "injector/syscalls/trap.h"
+#include "injector/syscalls/seccomp/screen.h"
 
 typedef struct Gate Gate;
 
@@ -11,8 +11,8 @@ Gate *gate_new(int bell);
 /* Starts to answer. Nothing is judged until the command's exec has cut `command`. */
 void gate_start(Gate *gate, int listener, int command);
 
-/* Takes the trap, at most once. Until then every call passes. */
-void gate_arm(Gate *gate, Trap *trap);
+/* Takes both, at most once. Until then every call passes. */
+void gate_arm(Gate *gate, Trap *trap, Screen *screen);
 
 /* Ends the fault for good. */
 void gate_disarm(Gate *gate);

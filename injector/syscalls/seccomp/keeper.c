@@ -27,28 +27,29 @@ static void keeper_on_command(Keeper *keeper)
         gate_start(keeper->gate, *listener, command);
 }
 
-static Trap *orders_receive(int agent)
+/* Takes the gauge, unless it fails first. */
+static Trap *orders_to_trap(const json_t *orders, int *gauge)
 {
-    auto_fd gauge = -1;
-    g_autofree char *text = wire_receive(agent, &gauge);
-    g_autoptr(json_t) orders = text ? json_loads(text, 0, NULL) : NULL;
     if (!json_object_get(orders, "spec"))
         return NULL;
     g_autoptr(Node) step = node_from_json(json_object_get(orders, "spec"));
     g_autoptr(FaultSpec) spec = fault_spec_load(step, NULL, NULL);
     g_autofree char *path = g_strcompress(message_text(orders, "path"));
     return spec ? trap_new(spec, *path ? path : NULL, message_integer(orders, "seed"),
-                           g_steal_fd(&gauge), NULL)
+                           g_steal_fd(gauge), NULL)
                 : NULL;
 }
 
 /* An agent that only plans hangs up without orders. */
 static bool keeper_take_orders(Keeper *keeper, int agent)
 {
-    Trap *trap = orders_receive(agent);
+    auto_fd gauge = -1;
+    g_autofree char *text = wire_receive(agent, &gauge);
+    g_autoptr(json_t) orders = text ? json_loads(text, 0, NULL) : NULL;
+    Trap *trap = orders_to_trap(orders, &gauge);
     if (!trap)
         return false;
-    gate_arm(keeper->gate, trap);
+    gate_arm(keeper->gate, trap, screen_new(json_object_get(orders, "protected")));
     keeper->armed = true;
     keeper_socket_remove(keeper->cgroup);
     fd_clear(&keeper->watches[WATCH_SERVER].fd);
