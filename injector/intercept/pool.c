@@ -7,14 +7,16 @@
 #include "injector/intercept/origin.h"
 #include "injector/intercept/silence.h"
 #include "injector/sockets.h"
+#include "injector/targets/status.h"
 
 #define SHORTEST_REST (5 * MILLISECOND)
 
 /* A connection that waits this long for an answer is taken to be idle after all. */
 #define LONGEST_ANSWER (5 * SECOND)
 
-static const SocketFilter open_connections = {IPPROTO_TCP,
-                                              1U << TCP_ESTABLISHED | 1U << TCP_SYN_SENT, 0};
+/* One that is in its handshake is already past steering. */
+static const SocketFilter open_connections = {
+    IPPROTO_TCP, 1U << TCP_ESTABLISHED | 1U << TCP_SYN_SENT | 1U << TCP_SYN_RECV, 0};
 
 struct Pool {
     const Network *network;
@@ -122,14 +124,8 @@ static void pool_scan(Pool *pool, const GPtrArray *namespaces, const GArray *pro
 
 static bool process_dies_of_sigpipe(pid_t pid)
 {
-    static const char *const masks[] = {"\nSigBlk:", "\nSigIgn:", "\nSigCgt:"};
-    g_autoptr(GString) status = pid_read_file(pid, "status");
-    for (size_t index = 0; status && index < G_N_ELEMENTS(masks); index++) {
-        const char *line = strstr(status->str, masks[index]);
-        if (line && g_ascii_strtoull(line + strlen(masks[index]), NULL, 16) >> (SIGPIPE - 1) & 1)
-            return false;
-    }
-    return true;
+    ThreadStatus status = thread_status(pid);
+    return !((status.blocked | status.ignored | status.caught) >> (SIGPIPE - 1) & 1);
 }
 
 /* Both ends see an orderly end. But a write to a shut socket raises SIGPIPE, so a process that

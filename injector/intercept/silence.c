@@ -8,7 +8,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-#define STATE_ESTABLISHED 1
+enum { STATE_ESTABLISHED = 1, STATE_SYN_SENT, STATE_SYN_RECV };
 
 /* In HTTP/2 the client often acknowledges a response, as soon as it has it. */
 #define LAST_WORD_MILLISECONDS 10
@@ -21,8 +21,12 @@ bool silence_measure(int socket, bool serves, Silence *silence)
     struct tcp_info info = {0};
     int unread = 0;
     if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) < 0 ||
-        info.tcpi_state != STATE_ESTABLISHED || ioctl(socket, SIOCINQ, &unread) < 0)
+        info.tcpi_state > STATE_SYN_RECV || ioctl(socket, SIOCINQ, &unread) < 0)
         return false;
+    if (info.tcpi_state != STATE_ESTABLISHED) {
+        *silence = (Silence){.awaited = true};
+        return true;
+    }
     uint64_t client = serves ? info.tcpi_last_data_recv : info.tcpi_last_data_sent;
     uint64_t server = serves ? info.tcpi_last_data_sent : info.tcpi_last_data_recv;
     bool asked = serves ? info.tcpi_bytes_received : info.tcpi_bytes_sent;

@@ -10,5 +10,6 @@ typedef struct {
     bool awaited; /* the client is plainly waiting for an answer, or data is on its way */
 } Silence;
 
-/* False unless the connection is established. `serves` if the socket is the server's. */
+/* False if the connection has begun to close. A handshake is no silence. `serves` if the socket is
+ * the server's. */
 bool silence_measure(int socket, bool serves, Silence *silence);

@@ -1,15 +1,17 @@
 """Which connections a protocol fault takes, and what each end sees of the detour."""
 
 import re
+import socket
 import subprocess
 
+from tests.e2e.lanes import Run
 from tests.e2e.scenes import DELAY, SLOW, assert_times, probe
 from tests.e2e.steering import SIDES, Caller, Chatter, Mirror, Route, await_status, fetch, finish
 from tests.e2e.surroundings import end_worker
 from tests.harness.kernels import on_both
 from tests.harness.services import start_nginx
 from tests.harness.testing import cases
-from tests.harness.timing import eventually, pause, span
+from tests.harness.timing import eventually, pause, scaled, span
 from tests.harness.traffic import Address
 
 HOST_ONLY = True
@@ -167,6 +169,42 @@ def test_connections_from_before_the_fault(box, side):
         assert counts == (2, 1) and "never quiet" in str(step["notes"])
     else:
         assert counts == (3, 0)
+
+
+class Deferring(Mirror):
+    """Its end of a connection stays in the handshake until the client speaks."""
+
+    def __init__(self, address):
+        super().__init__(address)
+        self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 60)
+
+
+def start_connecting(address):
+    sock = socket.socket()
+    sock.setblocking(False)
+    sock.connect_ex(address)
+    return sock
+
+
+def test_connections_that_are_still_opening_as_the_fault_starts(box):
+    crowded, deferring = Address("127.0.0.1", 8080), Address("127.0.0.1", 9000)
+    shop = box.worker("shop")
+    shop.keep(Deferring, deferring)
+    inbound = Caller(deferring)
+    listener = socket.create_server(crowded, backlog=0)
+    listener.settimeout(scaled(10))
+    with listener, inbound.sock, socket.create_connection(crowded):
+        outbound = shop.keep(start_connecting, crowded)
+        run = Run(box, *[{"fault": "http.error", "target": {"cgroup": "shop"}, "for": span(60)}
+                         | side for side in ({"peer": ":8080"}, {"port": 9000})])
+        pause(0.05)
+        listener.accept()[0].close()
+        with listener.accept()[0] as accepted:
+            accepted.settimeout(scaled(5))
+            assert accepted.recv(1) == b"" and outbound.recv(1) == b""
+        assert inbound.ask().status == 200
+        eventually("the inbound one to be closed", inbound.is_closed)
+    assert [step["details"]["reconnected"] for step in run.stop()] == [1, 1]
 
 
 def test_a_shorter_quiet_reaches_a_connection_under_steady_load(box):
