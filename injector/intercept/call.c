@@ -44,12 +44,22 @@ static Slice host_without_brackets(Slice host)
     return bracketed ? (Slice){host.text + 1, host.length - 2} : host;
 }
 
-bool filter_takes_host(const CallFilter *filter, Slice host)
+/* Clients leave out the scheme's usual port. */
+static bool pattern_matches_with_port(const char *pattern, Slice host, unsigned port)
+{
+    if (!port || !strchr(pattern, ':') || host_without_port(host).length < host.length)
+        return false;
+    g_autofree char *whole = g_strdup_printf("%.*s:%u", (int)host.length, host.text, port);
+    return pattern_matches(pattern, slice_of(whole), true);
+}
+
+bool filter_takes_host(const CallFilter *filter, Slice host, unsigned port)
 {
     ARRAY_FOREACH (char *const, pattern, filter->hosts)
         if (pattern_matches(*pattern, host, true) ||
             pattern_matches(*pattern, host_without_port(host), true) ||
-            pattern_matches(*pattern, host_without_brackets(host_without_port(host)), true))
+            pattern_matches(*pattern, host_without_brackets(host_without_port(host)), true) ||
+            pattern_matches_with_port(*pattern, host, port))
             return true;
     return !filter->hosts;
 }
@@ -91,5 +101,5 @@ bool filter_takes_call(const CallFilter *filter, const Call *call)
         if (!call_has_header(call, header))
             return false;
     return filter_takes_method(filter, call->method) && filter_takes_path(filter, call->path) &&
-           filter_takes_host(filter, call->host);
+           filter_takes_host(filter, call->host, call->port);
 }

@@ -45,6 +45,9 @@ static inline bool slice_starts(Slice slice, Slice start)
 #define HEAD_BYTES ((size_t)64 * 1024)
 #define HEAD_FIELDS 1024
 
+/* The largest request that can be sent twice. */
+#define LARGEST_COPY ((size_t)1024 * 1024)
+
 typedef struct {
     Slice name, value;
 } HeaderField;
@@ -58,6 +61,7 @@ typedef struct {
     Slice host; /* perhaps with a port; of a DNS query, the name */
     const HeaderField *fields;
     size_t field_count;
+    unsigned port; /* that was dialled, which stands in for one that `host` leaves out; or 0 */
 } Call;
 
 /* Each list holds char *, and an absent one matches every call. In a pattern, `*` stands for any
@@ -70,4 +74,4 @@ typedef struct {
 bool filter_takes_call(const CallFilter *filter, const Call *call);
 
 /* A pattern without a port matches on any. */
-bool filter_takes_host(const CallFilter *filter, Slice host);
+bool filter_takes_host(const CallFilter *filter, Slice host, unsigned port);

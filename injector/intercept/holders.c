@@ -33,7 +33,7 @@ GArray *holders_find(const GArray *processes, GHashTable *inodes)
     Search search = {sought, NULL, g_array_new(false, false, sizeof(Holder))};
     ARRAY_FOREACH (const Process, process, processes) {
         search.process = process;
-        if (g_hash_table_size(sought) > 0 && (!process->essential || process->pid == 1))
+        if (g_hash_table_size(sought) > 0 && !process_is_spared(process))
             process_visit_sockets(process, search_visit, &search);
     }
     return search.holders;

@@ -9,7 +9,7 @@ typedef struct {
     ino_t inode;
 } Holder;
 
-/* A Holder for each of the set of `inodes` that one of `processes` has, but for essential ones. */
+/* A Holder for each of the set of `inodes` that one of `processes` has, but for spared ones. */
 GArray *holders_find(const GArray *processes, GHashTable *inodes);
 
 /* Calls `use` with a descriptor of the socket, perhaps on another thread. False if it is gone. */

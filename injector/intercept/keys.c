@@ -95,7 +95,7 @@ bool http_fault_validate(void *untyped, const Node *step, GError **error)
 }
 
 /* On the wire, a method is the path /PACKAGE.SERVICE/METHOD. Any front part may be left out, and
- * reflection writes a dot for the second slash. */
+ * reflection writes a dot for the second slash. But before a star, a dot may be the package's. */
 bool grpc_fault_validate(void *untyped, const Node *step, GError **error)
 {
     InterceptSettings *settings = untyped;
@@ -104,6 +104,8 @@ bool grpc_fault_validate(void *untyped, const Node *step, GError **error)
         char **method = &g_array_index(paths, char *, index);
         g_autofree char *given = *method;
         char *dot = strchr(given, '/') ? NULL : strrchr(given, '.');
+        char *package =
+            dot && *given != '*' && strchr(dot, '*') ? g_strconcat("/", given, NULL) : NULL;
         if (dot)
             *dot = '/';
         bool whole = *given == '/' || *given == '*';
@@ -111,6 +113,8 @@ bool grpc_fault_validate(void *untyped, const Node *step, GError **error)
         *method = g_strconcat(whole ? "" : slash ? "/" : "*/", given, NULL);
         if (!whole && slash && !memchr(given, '.', (size_t)(slash - given)))
             g_array_append_vals(paths, &(char *){g_strconcat("*.", given, NULL)}, 1);
+        if (package)
+            g_array_append_val(paths, package);
     }
     return http_fault_validate(settings, step, error);
 }

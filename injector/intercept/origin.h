@@ -19,7 +19,7 @@ struct Interceptor {
     Loop *loop;
     GPtrArray *tampers;
     GHashTable *outposts;
-    GHashTable *doors; /* Door, by struct door */
+    GHashTable *doors; /* Door, by door_id */
     Intake *intake;
     GQueue origins;
     unsigned room; /* for so many origins */

@@ -17,7 +17,8 @@ static void opaque_advance(Connection *connection)
     leg_pass_end(server, client);
 }
 
-/* Some protocols end an exchange with a word from the client, so silence decides in the end. */
+/* A guess: a protocol that ends an exchange with a word from the client seems busy until it is cut.
+ */
 static bool opaque_is_between(const Connection *connection)
 {
     return !((const Opaque *)connection->state)->awaited;

@@ -42,6 +42,7 @@ def test_a_channel_from_before_is_struck_by_method_and_works_on_afterwards(box, 
         ("grpc.error", {"method": "shop.Cart/Count", "code": 8, "message": message}),
         ("grpc.error", {"method": "/shop.Cart/Ch*", "code": "ABORTED"}),
         ("grpc.delay", {"method": ["Till/Put", "shop.Till.Chat"], "delay": span(0.3)}),
+        ("grpc.delay", {"method": "shop.*", "delay": "1ms", "first": 1}),
     ]])
 
     def reached():
@@ -66,7 +67,7 @@ def test_a_channel_from_before_is_struck_by_method_and_works_on_afterwards(box, 
         pause(0.002)
     assert channel.call("Cart/Get") == HELLO
     results = run.finish("aborted")
-    assert [result["affected"] for result in results] == [2, 1, 1, 3]
+    assert [result["affected"] for result in results] == [2, 1, 1, 3, 1]
     assert sum(result["details"]["reconnected"] for result in results) >= 1
     details = results[0]["details"]
     assert (details["client_gave_up"], details["server_gave_up"], details["cut"]) == (1, 0, 0)

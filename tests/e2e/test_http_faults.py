@@ -83,7 +83,8 @@ def test_requests_are_chosen_by_every_key(box):
     stage = Stage(box)
     run = Run(box, step("http.error", ["/exact", "/tree/*/leaf", "/find?q=*"]),
               step("http.error", "/method", method=["post", "PURGE"]),
-              step("http.error", "/host", host=["*.example.test", "one.test:81", "fd00::1"]),
+              step("http.error", "/host",
+                   host=["*.example.test", "one.test:81", "two.test:8080", "fd00::1"]),
               step("http.error", "/header", header={"X-Tenant": "acme*", "X-Plan": "gold"}),
               step("http.error", "/first", first=2), step("http.error", "/chance", chance="30%"))
     struck = [request("/exact"), request("/exact?a=b"), request("/tree/a/b/leaf"),
@@ -92,10 +93,11 @@ def test_requests_are_chosen_by_every_key(box):
               request("/host", host="A.Example.Test.:8080"), request("/host", host="one.test:81"),
               request("http://a.example.test/host"), request("/host", host="[fd00::1]:80"),
               request("/header", "x-plan:gold ", "X-TENANT: other", "X-Tenant: acme-1"),
-              request("/first"), request("/first")]
+              request("/host", host="two.test"), request("/first"), request("/first")]
     spared = [request("/exact/"), request("/Exact"), request("/a?/exact"), request("/tree/leaf"),
               request("/find"), request("/method"), request("/host", host="example.test"),
               request("/host", host="one.test:82"), request("/host", host="[fd00::1:80]"),
+              request("/host", host="one.test"), request("/host", host="two.test:81"),
               request("/header", "X-Tenant: acme"), request("/first"),
               request("/header", "X-Tenant: Acme", "X-Plan: gold")]
     with stage.call() as (client, server):
@@ -104,7 +106,7 @@ def test_requests_are_chosen_by_every_key(box):
         hits = sum(is_struck(client, server, request("/chance")) for _ in range(500))
     assert 88 < hits < 212
     assert [(result["matched"], result["affected"]) for result in run.stop()] == [
-        (5, 5), (2, 2), (4, 4), (1, 1), (3, 2), (500, hits)]
+        (5, 5), (2, 2), (5, 5), (1, 1), (3, 2), (500, hits)]
 
 
 def test_a_delay_holds_only_what_it_names(box):

@@ -47,7 +47,7 @@ void block_list(const Block *block, nghttp2_nv *pairs)
 
 Call block_to_call(const Block *block, HeaderField *fields)
 {
-    Call call = {SUBJECT_HTTP, SLICE(""), SLICE(""), SLICE(""), fields, block->count};
+    Call call = {SUBJECT_HTTP, SLICE(""), SLICE(""), SLICE(""), fields, block->count, 0};
     for (size_t index = 0, at = 0; index < block->count; index++) {
         nghttp2_nv pair = block_next(block, &at);
         Slice name = {(char *)pair.name, pair.namelen}, value = {(char *)pair.value, pair.valuelen};

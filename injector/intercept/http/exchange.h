@@ -7,9 +7,6 @@
 #include "injector/intercept/connection.h"
 #include "injector/intercept/http/head.h"
 
-/* The largest request that can be sent twice. */
-#define LARGEST_COPY ((size_t)1024 * 1024)
-
 typedef enum { STAGE_HEAD, STAGE_GATE, STAGE_BODY, STAGE_AFTER } Stage;
 
 typedef struct {

@@ -15,7 +15,7 @@ static bool request_await(Http1 *http)
     return false;
 }
 
-static void request_begin(Http1 *http, const Head *head)
+static void request_begin(Http1 *http, Head *head)
 {
     Exchange *exchange = g_new(Exchange, 1);
     Slice method = head->call.method;
@@ -27,6 +27,7 @@ static void request_begin(Http1 *http, const Head *head)
         .keeps_alive = head->keeps_alive,
         .link.data = exchange,
     };
+    head->call.port = connection_destination(http->connection).port;
     attempt_begin(&exchange->attempt, &http->connection->origin, &head->call, connection_wake,
                   http->connection);
     exchange->alone = exchange->attempt.blows || head->upgrades || exchange->method == HTTP_CONNECT;

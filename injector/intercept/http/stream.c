@@ -1,7 +1,8 @@
 #include "injector/intercept/http/stream.h"
 
+#include <llhttp.h>
+
 #include "common/http.h"
-#include "injector/intercept/http/exchange.h"
 #include "injector/intercept/http/reply.h"
 
 static void stream_advance(Stream *stream);
@@ -248,6 +249,7 @@ static void stream_judge(Stream *stream)
 {
     HeaderField fields[HEAD_FIELDS];
     Call call = block_to_call(&stream->messages[SIDE_CLIENT].head, fields);
+    call.port = connection_destination(stream->http->connection).port;
     attempt_begin(&stream->attempt, &stream->http->connection->origin, &call, stream_wake, stream);
     if (attempt_striker(&stream->attempt, BLOW_DUPLICATE))
         stream->copy = evbuffer_new();

@@ -108,7 +108,7 @@ static Tamper *handshake_choose_opener(Connection *connection, Handshake *handsh
     Tamper *striker = attempt_striker(&handshake->attempt, BLOW_CERTIFICATE);
     PTR_ARRAY_FOREACH (Tamper, tamper, connection->origin.tampers)
         if (!striker && tamper->authority && tamper->methods->subject != SUBJECT_TLS &&
-            (!handshake->name || filter_takes_host(&tamper->settings->filter, slice_of(host))))
+            (!handshake->name || filter_takes_host(&tamper->settings->filter, slice_of(host), 0)))
             return tamper;
     return striker;
 }
