@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "common/format.h"
 #include "common/protocol.h"
 #include "injector/lease.h"
 
@@ -162,26 +163,16 @@ void counters_detail(FaultCounters *counters, const char *name, uint64_t number)
     json_object_set_new(counters->details, name, json_integer((json_int_t)number));
 }
 
-G_GNUC_PRINTF(2, 0) static void notes_add(json_t *notes, const char *format, va_list arguments)
-{
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    json_array_append_new(notes, json_text(text));
-}
-
 void counters_note(FaultCounters *counters, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    notes_add(counters->notes, format, arguments);
-    va_end(arguments);
+    g_autofree char *text = TEXT_OF(format);
+    json_array_append_new(counters->notes, json_text(text));
 }
 
 void plan_note(json_t *plan, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    notes_add(json_object_get(plan, "notes"), format, arguments);
-    va_end(arguments);
+    g_autofree char *text = TEXT_OF(format);
+    json_array_append_new(json_object_get(plan, "notes"), json_text(text));
 }
 
 json_t *fault_counters(Fault *fault)
