@@ -94,6 +94,7 @@ __noinline int route_open(struct __sk_buff *skb)
     if (ethernet && bpf_skb_load_bytes(skb, 0, addresses, sizeof route->addresses) < 0)
         return false;
     __builtin_memcpy(route->addresses, addresses, sizeof route->addresses);
+    route->generation = generation;
     route->mark = skb->mark;
     route->priority = skb->priority;
     route->payload = packet->transport + (ethernet ? 0 : ETH_HLEN);

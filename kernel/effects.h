@@ -68,6 +68,13 @@ static __always_inline bool rule_suits_packet(const struct rule *rule, const str
     return !(rule->flags & RULE_ONE_END) || !both_ends || rule_claims_end(rule, &packet->wire);
 }
 
+/* A rule can meet its target's packets on a device that only another fault has hooked. */
+static __always_inline bool device_has_lines(const struct device *device, __u32 effects)
+{
+    return (device->tap || !(effects & EFFECTS_ON_TAP)) &&
+           (device->splitter || !(effects & EFFECTS_PER_WIRE_PACKET));
+}
+
 /* Stage 1, for one rule of the flow. */
 __noinline int rule_admit(struct scratch *scratch, __u32 slot)
 {
@@ -79,14 +86,14 @@ __noinline int rule_admit(struct scratch *scratch, __u32 slot)
     count(&rule->matched, packets);
 
     /* Without a line, loss can still take whole packets. */
-    bool stops =
-        (effect & EFFECTS_THAT_STOP) || (!scratch->divertible && effect == 1 << EFFECT_LOSE);
-    if (stops) {
+    bool divertible =
+        scratch->divertible && device_has_lines(device_at(scratch->route.device), effect);
+    if ((effect & EFFECTS_THAT_STOP) || (!divertible && effect == 1 << EFFECT_LOSE)) {
         if (!packets || !rule_rolls(rule, scratch->packet.ingress))
             return 0;
         count(&rule->affected, packets);
         scratch->route.effects |= effect & EFFECTS_THAT_STOP ? effect : 1 << EFFECT_DROP;
-    } else if (!scratch->divertible) {
+    } else if (!divertible) {
         count(&rule->spared, packets);
     } else {
         scratch->route.effects |= effect;
@@ -131,11 +138,17 @@ static __always_inline __u32 line_find(const struct rule *rule, const struct rou
     return ends ? ends->ifindex[bounded(route->ingress, 2)] : 0;
 }
 
+/* While a packet waits on a kernel line, a rule may end and its slot go to another. */
+static __always_inline bool route_knows(const struct route *route, const struct rule *rule)
+{
+    return rule->since <= route->generation;
+}
+
 /* Stage 2, for one rule of the route. True if the packet goes no further for now. */
 __noinline int rule_strike(struct __sk_buff *skb, struct scratch *scratch, __u32 slot)
 {
     struct rule *rule = rule_at(slot);
-    if (!scratch || (1U << rule->effect & EFFECTS_ON_TAP))
+    if (!scratch || (1U << rule->effect & EFFECTS_ON_TAP) || !route_knows(&scratch->route, rule))
         return false;
     bool striking = scratch->now < rule->strike_until;
     scratch->ticket.next_rule = slot + 1;
@@ -183,7 +196,7 @@ __noinline int rule_hold(struct scratch *scratch, __u32 slot)
 {
     struct rule *rule = rule_at(slot);
     if (!scratch || !(1U << rule->effect & EFFECTS_ON_TAP) || scratch->now >= rule->strike_until ||
-        !rule_rolls(rule, scratch->route.ingress))
+        !route_knows(&scratch->route, rule) || !rule_rolls(rule, scratch->route.ingress))
         return 0;
     if (rule->effect == EFFECT_REORDER)
         scratch->ticket.flow |= TICKET_UNORDERED;

@@ -64,15 +64,10 @@ static __always_inline bool cgroup_holds_current(void)
 
 static __always_inline bool process_is_spared(struct task_struct *process)
 {
-    static const union {
-        char text[NAME_SIZE];
-        __u64 words[2];
-    } essential[] = {SPARED_NAMES};
     __u64 name[2] = {0};
     bpf_core_read_str(name, sizeof name, &process->comm);
-    for (unsigned index = 0; index < sizeof essential / sizeof *essential; index++)
-        if (name[0] == essential[index].words[0] && name[1] == essential[index].words[1])
-            return true;
+    if (name_is_spared(name))
+        return true;
     const __u64 *doubt = bpf_task_storage_get(&doubts, process, 0, 0);
     return process->tgid == 1 || (doubt && *doubt >= vetted);
 }

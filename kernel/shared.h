@@ -294,7 +294,8 @@ struct route {
     __u16 device;
     __u16 ingress;
     __u32 effects;
-    __u32 payload; /* the offset of the transport header */
+    __u32 payload;    /* the offset of the transport header */
+    __u32 generation; /* when it was filed: a later rule in one of its slots is a stranger */
     struct rule_set rules;
 };
 
@@ -314,9 +315,16 @@ struct ticket {
 /* What a ticket's clock can express with room to spare. */
 #define LONGEST_HOLD (1800 * 1000000000ULL)
 
-/* The processes whose sockets are never struck, as initialisers. */
-#define SPARED_NAMES                                                                               \
-    {"squall"}, {"sshd"}, {"sshd-session"}, {"sshd-auth"},                                         \
-    {                                                                                              \
-        "dropbear"                                                                                 \
-    }
+/* Whether a `comm`, padded with zeros, is that of a process that is never struck. Squall's sockets
+ * are its probes and its control link, and those of sshd are the way in. */
+static inline __attribute__((always_inline)) int name_is_spared(const __u64 name[2])
+{
+    static const union {
+        char text[NAME_SIZE];
+        __u64 words[2];
+    } spared[] = {{"squall"}, {"sshd"}, {"sshd-session"}, {"sshd-auth"}, {"dropbear"}};
+    for (unsigned index = 0; index < sizeof spared / sizeof *spared; index++)
+        if (name[0] == spared[index].words[0] && name[1] == spared[index].words[1])
+            return 1;
+    return 0;
+}

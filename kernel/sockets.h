@@ -6,19 +6,6 @@
 
 enum { CALL_REFUSED, CALL_ALLOWED };
 
-/* Squall's own sockets are its probes and its control link, and those of sshd are the way in. */
-static __always_inline bool name_is_spared(const __u64 name[2])
-{
-    static const union {
-        char text[NAME_SIZE];
-        __u64 words[2];
-    } spared[] = {SPARED_NAMES};
-    for (unsigned index = 0; index < sizeof spared / sizeof *spared; index++)
-        if (address_equal(name, spared[index].words))
-            return true;
-    return false;
-}
-
 /* The process as the agent numbers it, or 0 if that cannot be told. */
 static __always_inline __u32 current_pid(void)
 {

@@ -163,7 +163,8 @@ void net_count(Fault *fault, FaultCounters *counters)
         counters_note(counters,
                       "%" PRIu64 " packets were spared, since diverting them "
                       "would break their flow: NAT to a local address or in a bridge, "
-                      "link-local loopback, IPsec or a keyed tunnel",
+                      "link-local loopback, IPsec, a keyed tunnel, or a namespace "
+                      "in which the target has no process",
                       spared);
     if (overflow)
         counters_note(counters, "%" PRIu64 " packets were lost because the %s was full", overflow,

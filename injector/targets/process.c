@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/protocol.h"
+#include "kernel/shared.h"
 
 #define COMM_LENGTH 15
 #define LISTED_PROCESSES 100
@@ -72,9 +73,9 @@ ino_t pid_netns(pid_t pid)
 
 static bool name_is_essential(const char *name)
 {
-    static const char *const names[] = {"squall",    "sshd",     "sshd-session",
-                                        "sshd-auth", "dropbear", NULL};
-    return g_strv_contains(names, name);
+    __u64 padded[2] = {0};
+    g_strlcpy((char *)padded, name, sizeof padded);
+    return name_is_spared(padded);
 }
 
 bool process_read(pid_t pid, Process *process)

@@ -33,6 +33,7 @@ Rig *rig_new(void)
     rig_add_device(rig, RIG_ETHERNET, "eth0", DEVICE_ETHERNET);
     rig_add_device(rig, RIG_SECOND_ETHERNET, "eth1", DEVICE_ETHERNET);
     rig_add_device(rig, RIG_LOOPBACK, "lo", DEVICE_ETHERNET | DEVICE_LOOPBACK);
+    rig->network->shared->devices[RIG_ETHERNET].tap = 1;
     rig_reset(rig);
     return rig;
 }

@@ -7,7 +7,7 @@
 
 typedef enum { OUTBOUND, INBOUND } Way;
 
-/* The slots of the rig's devices: eth0, eth1 and lo. */
+/* The slots of the rig's devices: eth0, eth1 and lo. Only eth0 has a line, the TAP. */
 enum { RIG_ETHERNET = 1, RIG_SECOND_ETHERNET, RIG_LOOPBACK, RIG_SLOTS };
 
 typedef struct {

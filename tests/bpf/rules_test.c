@@ -233,6 +233,48 @@ static void a_packet_whose_route_cannot_be_filed_is_counted_as_spared(void **sta
     assert_int_equal(rule->spared, 1);
 }
 
+/* As when its target has a socket in a namespace that only another fault has hooked. */
+static void a_packet_is_spared_where_its_line_is_missing(void **state)
+{
+    const enum effect effects[] = {EFFECT_DELAY, EFFECT_CORRUPT, EFFECT_DUPLICATE, EFFECT_REORDER};
+    for (size_t i = 0; i < G_N_ELEMENTS(effects); i++) {
+        Rig *rig = rig_take(state);
+        struct rule *rule = rig_add_rule(rig, "direction: out")->shared;
+        rule->effect = (uint8_t)effects[i];
+        rig->device = RIG_SECOND_ETHERNET;
+        assert_false(packet_is_struck(rig, OUTBOUND, packet_to(FAR4)));
+        assert_int_equal(rule->affected, 0);
+        assert_int_equal(rule->spared, 1);
+    }
+}
+
+static void a_new_rule_in_an_old_slot_inherits_no_queued_packet(void **state)
+{
+    const enum effect effects[] = {EFFECT_DROP, EFFECT_DELAY};
+    for (size_t i = 0; i < G_N_ELEMENTS(effects); i++) {
+        Rig *rig = rig_take(state);
+        struct rule *rate = rig_add_rule(rig, "peer: " FAR4)->shared;
+        rate->effect = EFFECT_SHAPE;
+        assert_int_equal(bpf_map_update_elem(bpf_map__fd(rig->network->bpf->maps.lines),
+                                             &(struct line_key){1, rate->since, false},
+                                             &(struct line_ends){{1, 1}}, BPF_ANY),
+                         0);
+        rig_add_rule(rig, "peer: " FAR4)->shared->effect = EFFECT_DELAY;
+        Frame queued = frame_build(packet_to(FAR4));
+        assert_int_equal(rig_run(rig, OUTBOUND, &queued), TC_ACT_REDIRECT);
+        assert_int_equal(rate->affected, 1);
+
+        g_ptr_array_remove_index(rig->rules, 1);
+        const Rule *stranger = rig_add_rule(rig, "peer: 198.51.100.3");
+        stranger->shared->effect = (uint8_t)effects[i];
+        assert_int_equal(stranger->slot, 1);
+        Rig line = *rig;
+        line.stubs[line.device][INBOUND] = rig->network->veth_stub;
+        assert_int_equal(rig_run(&line, INBOUND, &queued), TC_ACT_REDIRECT);
+        assert_int_equal(stranger->shared->affected, 0);
+    }
+}
+
 static void each_of_a_thousand_rules_takes_its_own_flow(void **state)
 {
     Rig *rig = rig_take(state);
@@ -278,6 +320,8 @@ int main(void)
         cmocka_unit_test(a_stub_without_the_classifier_passes_all_but_a_lines_packets),
         cmocka_unit_test(a_new_rule_in_an_old_slot_inherits_no_flow),
         cmocka_unit_test(a_packet_whose_route_cannot_be_filed_is_counted_as_spared),
+        cmocka_unit_test(a_packet_is_spared_where_its_line_is_missing),
+        cmocka_unit_test(a_new_rule_in_an_old_slot_inherits_no_queued_packet),
         cmocka_unit_test(each_of_a_thousand_rules_takes_its_own_flow),
         cmocka_unit_test(the_most_rules_can_share_a_flow_and_one_more_is_refused),
     };
