@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include "common/text.h"
-#include "injector/net/plan.h"
 #include "injector/sockets.h"
 
 #define OPEN_STATES                                                                                \

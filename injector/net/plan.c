@@ -149,33 +149,6 @@ bool design_make(Design *design, Fault *fault, const Selection *selection, GErro
            owners_describe(network, &spec->target, selection, &design->draft, error);
 }
 
-/* A process that has just ended is no failure. */
-GPtrArray *selection_namespaces(const Selection *selection, GError **error)
-{
-    g_autoptr(GPtrArray) namespaces = g_ptr_array_new_with_free_func((GDestroyNotify)netns_unref);
-    if (selection->netns) {
-        g_ptr_array_add(namespaces, netns_ref(selection->netns));
-        return g_steal_pointer(&namespaces);
-    }
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    ARRAY_FOREACH (const Process, process, selection->processes) {
-        if (g_hash_table_contains(seen, GSIZE_TO_POINTER(process->netns)))
-            continue;
-        g_autoptr(GError) failure = NULL;
-        Netns *netns = netns_of_process(process->pid, &failure);
-        if (netns && g_hash_table_add(seen, GSIZE_TO_POINTER(netns->inode))) {
-            g_ptr_array_add(namespaces, netns);
-        } else if (netns) {
-            netns_unref(netns);
-        } else if (error_code(failure) != ERROR_REFUSED &&
-                   process_read(process->pid, &(Process){0})) {
-            g_propagate_error(error, g_steal_pointer(&failure));
-            return NULL;
-        }
-    }
-    return g_steal_pointer(&namespaces);
-}
-
 static bool namespace_survey(const Design *design, const Traffic *traffic, const Netns *netns,
                              GHashTable *names, GError **error)
 {

@@ -20,6 +20,3 @@ bool design_make(Design *design, Fault *fault, const Selection *selection, GErro
 
 /* The refusal for a target that takes in something protected, unless it does not. */
 bool selection_check_protection(const Selection *selection, GError **error);
-
-/* The namespaces that the target is in now: Netns. */
-GPtrArray *selection_namespaces(const Selection *selection, GError **error);

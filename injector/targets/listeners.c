@@ -73,32 +73,26 @@ static bool lookup_in(Lookup *lookup, const Netns *netns, GError **error)
            sockets_visit(netlink, udp, lookup_add_socket, lookup, error);
 }
 
-/* A process that has just ended is no failure: another may lead to its namespace. */
-static bool lookup_beside(Lookup *lookup, pid_t pid, GHashTable *seen, GError **error)
+static bool lookup_beside(Lookup *lookup, const GArray *located, GError **error)
 {
-    g_autoptr(GError) failure = NULL;
-    g_autoptr(Netns) netns = netns_of_process(pid, &failure);
-    if (!netns) {
-        Process process;
-        return (pid && (error_code(failure) == ERROR_REFUSED || !process_read(pid, &process))) ||
-               raise_error(error, ERROR_FAILED, "%s", failure->message);
+    if (!located) {
+        g_autoptr(Netns) own = netns_of_process(0, error);
+        return own && lookup_in(lookup, own, error);
     }
-    g_hash_table_add(seen, GSIZE_TO_POINTER(netns->inode));
-    return lookup_in(lookup, netns, error);
+    g_autoptr(GPtrArray) namespaces = netns_of_processes(located, error);
+    PTR_ARRAY_FOREACH (const Netns, netns, namespaces)
+        if (!lookup_in(lookup, netns, error))
+            return false;
+    return namespaces != NULL;
 }
 
 static bool listeners_look_up(Listeners *listeners, const GArray *located, GError **error)
 {
     g_autoptr(GHashTable) sockets = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     Lookup lookup = {listeners, sockets};
     listeners->grown = false;
-    if (!located && !lookup_beside(&lookup, 0, seen, error))
+    if (!lookup_beside(&lookup, located, error))
         return false;
-    ARRAY_FOREACH (const Process, process, located)
-        if (!g_hash_table_contains(seen, GSIZE_TO_POINTER(process->netns)) &&
-            !lookup_beside(&lookup, process->pid, seen, error))
-            return false;
     if (listeners->grown || g_hash_table_size(sockets) != g_hash_table_size(listeners->sockets))
         census_forget(listeners->census);
     g_hash_table_unref(listeners->sockets);

@@ -74,6 +74,25 @@ Netns *netns_of_process(pid_t pid, GError **error)
     return netns_new(path, pid ? label : "the agent's netns", error);
 }
 
+GPtrArray *netns_of_processes(const GArray *processes, GError **error)
+{
+    g_autoptr(GPtrArray) namespaces = g_ptr_array_new_with_free_func((GDestroyNotify)netns_unref);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    ARRAY_FOREACH (const Process, process, processes) {
+        if (g_hash_table_contains(seen, GSIZE_TO_POINTER(process->netns)))
+            continue;
+        g_autoptr(GError) failure = NULL;
+        g_autoptr(Netns) netns = netns_of_process(process->pid, &failure);
+        if (!netns && error_code(failure) != ERROR_REFUSED && process_is_running(process)) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return NULL;
+        }
+        if (netns && g_hash_table_add(seen, GSIZE_TO_POINTER(netns->inode)))
+            g_ptr_array_add(namespaces, g_steal_pointer(&netns));
+    }
+    return g_steal_pointer(&namespaces);
+}
+
 Netns *netns_ref(Netns *netns)
 {
     return g_atomic_rc_box_acquire(netns);

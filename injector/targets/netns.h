@@ -18,6 +18,9 @@ Netns *netns_open(const char *name, GError **error);
 /* That of a process, or the agent's own for 0. */
 Netns *netns_of_process(pid_t pid, GError **error);
 
+/* Those of an array of Process, each once: Netns. A process that has just ended is no failure. */
+GPtrArray *netns_of_processes(const GArray *processes, GError **error);
+
 Netns *netns_ref(Netns *netns);
 void netns_unref(Netns *netns);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Netns, netns_unref)

@@ -68,6 +68,15 @@ void selection_free(Selection *selection)
     g_free(selection);
 }
 
+GPtrArray *selection_namespaces(const Selection *selection, GError **error)
+{
+    if (!selection->netns)
+        return netns_of_processes(selection->processes, error);
+    GPtrArray *namespaces = g_ptr_array_new_with_free_func((GDestroyNotify)netns_unref);
+    g_ptr_array_add(namespaces, netns_ref(selection->netns));
+    return namespaces;
+}
+
 /* Whether a guard stands over the target's namespace or cgroup, whoever is in it at the moment. */
 static bool guard_covers_place(const Guard *guard, const Match *guarded, const Match *match,
                                bool by_process)

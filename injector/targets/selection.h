@@ -41,6 +41,9 @@ static inline bool selection_is_namespace(const Selection *selection)
     return selection->netns && !selection->by_process && !selection->by_cgroup;
 }
 
+/* The namespaces that the target is in now: Netns. */
+GPtrArray *selection_namespaces(const Selection *selection, GError **error);
+
 /* Remembers what is slow to look up, so that resolving again every 100 ms is cheap. */
 typedef struct Selector Selector;
 
