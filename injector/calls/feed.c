@@ -73,11 +73,11 @@ static int feed_take_answer(void *context, void *answer, size_t size G_GNUC_UNUS
 static bool maps_share(struct calls_bpf *bpf, const struct network_bpf *network)
 {
     struct bpf_map *map = NULL;
-    bpf_object__for_each_map(
-        map, bpf->obj) if (!bpf_map__is_internal(map) && map != bpf->maps.owners &&
-                           map != bpf->maps.members && map != bpf->maps.destinations &&
-                           bpf_object__find_map_by_name(network->obj, bpf_map__name(map)))
-        bpf_map__set_autocreate(map, false);
+    bpf_object__for_each_map (map, bpf->obj)
+        if (!bpf_map__is_internal(map) && map != bpf->maps.owners && map != bpf->maps.members &&
+            map != bpf->maps.destinations &&
+            bpf_object__find_map_by_name(network->obj, bpf_map__name(map)))
+            bpf_map__set_autocreate(map, false);
     return bpf_map__reuse_fd(bpf->maps.bss, bpf_map__fd(network->maps.bss)) == 0 &&
            bpf_map__reuse_fd(bpf->maps.owners, bpf_map__fd(network->maps.owners)) == 0 &&
            bpf_map__reuse_fd(bpf->maps.destinations, bpf_map__fd(network->maps.destinations)) ==
