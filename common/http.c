@@ -1,5 +1,6 @@
 #include "common/http.h"
 
+#include "common/param_words.h"
 #include "common/text.h"
 
 #define HEADERS_EXAMPLE "expected a map of headers, such as {Accept: text/html}, or 'Name: value'"
@@ -88,9 +89,4 @@ static bool body_parse(const Param *param, const Node *node, void *value, GError
     return param_any_text.parse(param, node, value, error);
 }
 
-static void body_clear(const Param *param, void *value)
-{
-    param_any_text.clear(param, value);
-}
-
-const ParamType param_body = {"TEXT", sizeof(char *), body_parse, NULL, body_clear};
+const ParamType param_body = {"TEXT", sizeof(char *), body_parse, NULL, param_text_clear};

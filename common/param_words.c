@@ -1,7 +1,8 @@
 /* The parameter types that hold text, or one of a set of names. */
+#include "common/param_words.h"
+
 #include <signal.h>
 
-#include "common/params.h"
 #include "common/path.h"
 #include "common/suggest.h"
 
@@ -26,18 +27,20 @@ static bool text_parse(const Param *param, const Node *node, void *value, GError
     return word_of(node, error) && any_text_parse(param, node, value, error);
 }
 
-static char *text_format(const Param *param G_GNUC_UNUSED, const void *value)
+char *param_text_format(const Param *param G_GNUC_UNUSED, const void *value)
 {
     return g_strdup(*(char *const *)value);
 }
 
-static void text_clear(const Param *param G_GNUC_UNUSED, void *value)
+void param_text_clear(const Param *param G_GNUC_UNUSED, void *value)
 {
     g_clear_pointer((char **)value, g_free);
 }
 
-const ParamType param_text = {"TEXT", sizeof(char *), text_parse, text_format, text_clear};
-const ParamType param_any_text = {"TEXT", sizeof(char *), any_text_parse, text_format, text_clear};
+const ParamType param_text = {"TEXT", sizeof(char *), text_parse, param_text_format,
+                              param_text_clear};
+const ParamType param_any_text = {"TEXT", sizeof(char *), any_text_parse, param_text_format,
+                                  param_text_clear};
 
 static bool path_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
                        GError **error)
@@ -47,7 +50,8 @@ static bool path_parse(const Param *param G_GNUC_UNUSED, const Node *node, void 
     return word != NULL;
 }
 
-const ParamType param_path = {"PATH", sizeof(char *), path_parse, text_format, text_clear};
+const ParamType param_path = {"PATH", sizeof(char *), path_parse, param_text_format,
+                              param_text_clear};
 
 /* The index of `word` in `names`, whatever its case, or -1. */
 static int word_find(const char *word, const char *const *names)

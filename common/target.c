@@ -1,5 +1,6 @@
 #include "common/target.h"
 
+#include "common/param_words.h"
 #include "common/text.h"
 
 #define LARGEST_PID (1 << 22)
@@ -26,18 +27,8 @@ static bool cgroup_parse(const Param *param, const Node *node, void *value, GErr
     return true;
 }
 
-static char *cgroup_format(const Param *param, const void *value)
-{
-    return param_text.format(param, value);
-}
-
-static void cgroup_clear(const Param *param, void *value)
-{
-    param_text.clear(param, value);
-}
-
-static const ParamType param_cgroup = {"PATH", sizeof(char *), cgroup_parse, cgroup_format,
-                                       cgroup_clear};
+static const ParamType param_cgroup = {"PATH", sizeof(char *), cgroup_parse, param_text_format,
+                                       param_text_clear};
 
 #define KEY(key, kind, member) .name = key, .type = &(kind), .offset = offsetof(Target, member)
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/http.h"
+#include "common/param_words.h"
 #include "common/text.h"
 
 static bool path_validate(const Node *node, GError **error)
@@ -21,17 +22,8 @@ static bool path_parse(const Param *param, const Node *node, void *value, GError
     return path_validate(node, error) && param_text.parse(param, node, value, error);
 }
 
-static char *path_format(const Param *param, const void *value)
-{
-    return param_text.format(param, value);
-}
-
-static void path_clear(const Param *param, void *value)
-{
-    param_text.clear(param, value);
-}
-
-const ParamType param_field_path = {"PATH", sizeof(char *), path_parse, path_format, path_clear};
+const ParamType param_field_path = {"PATH", sizeof(char *), path_parse, param_text_format,
+                                    param_text_clear};
 
 static bool checks_parse(const Param *param, const Node *node, void *value, GError **error)
 {
