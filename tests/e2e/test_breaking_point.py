@@ -1,8 +1,11 @@
 """The level of a ramped fault at which a condition first breaks."""
 
+import json
 import re
 
 from tests.e2e.fleet import Fleet
+from tests.harness.project import ROOT
+from tests.reference.manual import assert_worded_like, samples
 
 HOST_ONLY = True
 
@@ -23,6 +26,7 @@ def test_a_ramped_delay(box):
         point = check["breaking_point"]
         assert abs(float(point["levels"]["delay"].removesuffix("ms")) - limit) < 45, point
         assert abs(point["after"] - limit / 150) < 0.3, point
+    assert_worded_like(samples(ROOT / "docs/patterns.md")[0], json.dumps(checks[0]))
     assert checks[2]["ok"] and not checks[2].get("breaking_point")
 
 

@@ -4,14 +4,16 @@ import re
 import subprocess
 import sys
 
-from experiments.shop.story import CATALOGUE
+from tests.harness.project import ROOT
 from tests.harness.timing import scaled
+from tests.reference.manual import assert_worded_like, samples
 
 HOST_ONLY = True
+PAGE = ROOT / "docs/tutorial.md"
 
 
 def test_the_tutorial_finds_a_weakness_and_proves_its_fix(box):
-    page = (CATALOGUE.parent / "docs/tutorial.md").read_text()
+    page = PAGE.read_text()
     assert "./dev shop --serve" in page
     commands = re.findall(r"^shop# (.*)$", page, re.MULTILINE)
     script = "".join(f'{command}\necho "@@ $?"\n' for command in commands)
@@ -20,6 +22,7 @@ def test_the_tutorial_finds_a_weakness_and_proves_its_fix(box):
     parts = re.split(r"@@ (\d+)\n", shell.stdout)
     steps = list(zip(commands, parts[::2], map(int, parts[1::2])))
     assert len(steps) == len(commands)
+    assert_worded_like("".join(samples(PAGE)), shell.stdout)
 
     def outcomes(prefix):
         return [(output, status) for command, output, status in steps if command.startswith(prefix)]

@@ -10,6 +10,8 @@ from tests.harness.project import ROOT
 FENCE = re.compile(r"^( *)(```+|~~~+)(.*)\n((?:.*\n)*?) *\2 *$", re.MULTILINE)
 PROMPT = re.compile(r"^(?:\$|\w*#) (.*(?:(?<=[\\|])\n.*)*)", re.MULTILINE)
 SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
+# On a busy machine, Squall has something else to say in their place.
+TIMELY_PHRASES = re.compile("held afterwards|tried again every|times as long|shown after")
 
 
 class Block(NamedTuple):
@@ -49,6 +51,22 @@ def anchors(page: Path) -> set[str]:
 def typed(session: str) -> str:
     """What follows the prompts."""
     return "\n".join(PROMPT.findall(session))
+
+
+def samples(page: Path) -> list[str]:
+    """The blocks that loading cannot prove right: output, and Python."""
+    texts = (re.sub(PROMPT.pattern + "\n", "", block.text, flags=re.MULTILINE)
+             for block in blocks(page) if block.language in ("text", "console", "json", "python"))
+    return [text for text in texts if text]
+
+
+def assert_worded_like(sample: str, output: str) -> None:
+    """Figures differ from run to run, and a sample may be abridged."""
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"\b[A-Za-z_]+\b", text))
+
+    stale = words(TIMELY_PHRASES.sub("", sample)) - words(output)
+    assert not stale, f"Squall does not say {stale}:\n{output}"
 
 
 def assignments(script: str) -> dict[str, str]:

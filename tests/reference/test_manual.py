@@ -1,4 +1,4 @@
-"""The manual's examples are right, and its links lead somewhere. No example is carried out."""
+"""The manual's examples load, and its links lead somewhere. No example is carried out here."""
 
 import ast
 import json
@@ -170,8 +170,11 @@ def test_commands_and_flags_in_the_prose_exist(desk):
     for page in manual_pages():
         prose = manual.prose(page)
         assert "```" not in prose, f"{page} has a block that is not closed"
-        for name in re.findall(r"`(?:sudo )?\./dev ([a-z]+)", prose):
+        for name in re.findall(r"`(?:sudo )?\./dev ([a-z-]+)", prose):
             assert f"\n{name})\n" in dev, f"{page}: ./dev {name}"
+        if page.name != "development.md":
+            known = {"--help", *(flag["flag"] for listed in flags.values() for flag in listed)}
+            assert not set(re.findall(r"`(--[a-z][\w-]*)", prose)) - known, page
         for name, rest in re.findall(r"`(?:sudo )?squall ([a-z]+)([^`]*)`", prose):
             listed = {"--help", *(flag["flag"] for flag in flags.get(name, []))}
             others = set(re.findall(r"--\w[\w-]*", rest)) - listed
