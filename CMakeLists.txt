@@ -20,6 +20,7 @@ pkg_check_modules(KERNEL REQUIRED IMPORTED_TARGET libbpf>=1.0 libnl-route-3.0 li
                   libseccomp)
 pkg_check_modules(CONTROL REQUIRED IMPORTED_TARGET sqlite3 libevent_openssl)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(PCRE REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(INTERCEPT REQUIRED IMPORTED_TARGET libnghttp2 openssl>=3)
 
 include(cmake/fuzz.cmake)
@@ -37,7 +38,7 @@ function(squall_part name)
 endfunction()
 
 squall_part(common PkgConfig::BASE m)
-squall_part(probes common PkgConfig::CURL resolv)
+squall_part(probes common PkgConfig::CURL PkgConfig::PCRE resolv)
 squall_part(injector common skeletons llhttp PkgConfig::KERNEL PkgConfig::INTERCEPT resolv)
 squall_part(agent injector probes)
 squall_part(controller probes injector PkgConfig::CONTROL csv)

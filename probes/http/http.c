@@ -3,17 +3,20 @@
 
 #include "probes/http/client.h"
 #include "probes/http/fields.h"
-#include "probes/http/pattern.h"
 #include "probes/http/settings.h"
+#include "probes/search.h"
 
 #define BODY_PREFIX ((size_t)64 * 1024)
 #define JSON_LIMIT_MIB 1
 
-/* The patterns are bounded copies. */
+typedef struct {
+    Search *body, *header;
+} Mark;
+
 typedef struct {
     const HttpSettings *settings;
-    GRegex *expect_body;
-    ReplyMark marks[PROBE_MAX_MARKS];
+    Search *expect_body;
+    Mark marks[PROBE_MAX_MARKS];
     unsigned mark_count;
     bool matches_body, matches_header;
 } Http;
@@ -29,7 +32,7 @@ static void http_on_header(void *context, Reply *reply, const char *line, size_t
     }
     for (unsigned i = 0; *text && i < http->mark_count; i++)
         if (http->marks[i].header &&
-            pattern_matches(http->marks[i].header, text, &reply->header_unjudged))
+            search_matches(http->marks[i].header, text, &reply->header_unjudged))
             reply->header_marks |= 1U << i;
 }
 
@@ -37,9 +40,9 @@ static uint32_t marks_find(const Http *http, const Reply *reply, const char *bod
 {
     uint32_t found = 0;
     for (unsigned i = 0; i < http->mark_count; i++) {
-        const ReplyMark *mark = &http->marks[i];
+        const Mark *mark = &http->marks[i];
         if ((!mark->header || reply->header_marks & 1U << i) &&
-            (!mark->body || pattern_matches(mark->body, body, unjudged)))
+            (!mark->body || search_matches(mark->body, body, unjudged)))
             found |= 1U << i;
     }
     return found;
@@ -86,7 +89,7 @@ static SampleOutcome http_judge(void *context, Request *request, const Reply *re
         return judged(SAMPLE_MISSING, detail, "a check's pattern takes too long to match");
     if (!http_status_is_expected(http->settings, reply->status))
         return judged(SAMPLE_FAILED, detail, "status %d", reply->status);
-    if (http->expect_body && !pattern_matches(http->expect_body, body, &unjudged))
+    if (http->expect_body && !search_matches(http->expect_body, body, &unjudged))
         return unjudged ? judged(SAMPLE_MISSING, detail, "expect_body takes too long to match")
                         : judged(SAMPLE_FAILED, detail, "unexpected body");
     return settings_need_json(http->settings) ? json_judge(http->settings, request, reply, detail)
@@ -97,10 +100,10 @@ static void http_free(void *context)
 {
     Http *http = context;
     for (unsigned i = 0; i < http->mark_count; i++) {
-        g_clear_pointer(&http->marks[i].body, g_regex_unref);
-        g_clear_pointer(&http->marks[i].header, g_regex_unref);
+        search_free(http->marks[i].body);
+        search_free(http->marks[i].header);
     }
-    g_clear_pointer(&http->expect_body, g_regex_unref);
+    search_free(http->expect_body);
     g_free(http);
 }
 
@@ -108,11 +111,10 @@ static Http *http_new(const ProbeSpec *spec)
 {
     Http *http = g_new0(Http, 1);
     http->settings = spec->settings;
-    http->expect_body = pattern_bound(http->settings->expect_body);
+    http->expect_body = search_new(http->settings->expect_body);
     http->matches_body = http->expect_body;
     ARRAY_FOREACH (const ReplyMark, mark, spec->marks) {
-        http->marks[http->mark_count++] =
-            (ReplyMark){pattern_bound(mark->body), pattern_bound(mark->header)};
+        http->marks[http->mark_count++] = (Mark){search_new(mark->body), search_new(mark->header)};
         http->matches_body = http->matches_body || mark->body;
         http->matches_header = http->matches_header || mark->header;
     }

@@ -1,6 +1,6 @@
 #include "probes/metrics/query.h"
 
-#include "probes/http/pattern.h"
+#include "probes/search.h"
 
 static bool call_take(const char **at, const char *function)
 {
@@ -10,23 +10,17 @@ static bool call_take(const char **at, const char *function)
     return found;
 }
 
-static void pattern_free(void *pattern)
-{
-    if (pattern)
-        g_regex_unref(pattern);
-}
-
 /* As in PromQL, a pattern must match the whole of a label's text. */
 static bool patterns_compile(Query *query, const Node *node, GError **error)
 {
-    query->patterns = g_ptr_array_new_with_free_func(pattern_free);
+    query->patterns = g_ptr_array_new_with_free_func(search_free);
     ARRAY_FOREACH (const Label, matcher, query->matchers) {
         g_autofree char *whole = g_strconcat("(?s)^(?:", matcher->text, ")\\z", NULL);
         g_autoptr(GRegex) pattern = matcher->is_pattern ? g_regex_new(whole, 0, 0, NULL) : NULL;
         if (matcher->is_pattern && !pattern)
             return node_fail(error, node, "the pattern for '%s' is not a valid regular expression",
                              matcher->name);
-        g_ptr_array_add(query->patterns, pattern_bound(pattern));
+        g_ptr_array_add(query->patterns, search_new(pattern));
     }
     return true;
 }
@@ -82,7 +76,7 @@ bool query_selects(const Query *query, const GArray *labels, bool *unjudged)
         const Label *matcher = &g_array_index(query->matchers, Label, i);
         const char *text = labels_find(labels, matcher->name);
         bool matches = matcher->is_pattern
-                           ? pattern_matches(query->patterns->pdata[i], text, unjudged)
+                           ? search_matches(query->patterns->pdata[i], text, unjudged)
                            : g_str_equal(matcher->text, text);
         if (matches == matcher->negated)
             return false;

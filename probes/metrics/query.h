@@ -7,11 +7,11 @@
 typedef struct {
     char *name;
     GArray *matchers;    /* Label */
-    GPtrArray *patterns; /* for each matcher: a GRegex, or NULL */
+    GPtrArray *patterns; /* for each matcher: a Search, or NULL */
     bool sum, rate;
 } Query;
 
 extern const ParamType param_query; /* Query */
 
-/* Whether a series of the query's name is wanted. Sets `unjudged` as pattern_matches does. */
+/* Whether a series of the query's name is wanted. Sets `unjudged` as search_matches does. */
 bool query_selects(const Query *query, const GArray *labels, bool *unjudged);

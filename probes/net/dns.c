@@ -1,9 +1,9 @@
 /* The `dns` probe: one query, straight to a server, past the C library and any cache of its. */
 #include <resolv.h>
 
-#include "probes/http/pattern.h"
 #include "probes/net/dialer.h"
 #include "probes/net/records.h"
+#include "probes/search.h"
 
 #define LENGTH_PREFIX 2 /* of a message on a stream */
 
@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     const Settings *settings;
     Peer server;
-    GRegex *expect; /* a bounded copy */
+    Search *expect;
 } Dns;
 
 static const char *const type_names[] = {"A",   "AAAA", "CNAME", "MX", "NS",
@@ -86,7 +86,7 @@ static bool answer_judge(const Dns *dns, Call *call, const unsigned char *bytes,
         return call_finish(call, SAMPLE_FAILED, records ? "no record" : "malformed reply");
     bool unjudged = false;
     PTR_ARRAY_FOREACH (const char, record, records)
-        if (!dns->expect || pattern_matches(dns->expect, record, &unjudged))
+        if (!dns->expect || search_matches(dns->expect, record, &unjudged))
             return call_finish(call, SAMPLE_OK, NULL);
     return unjudged ? call_finish(call, SAMPLE_MISSING, "expect takes too long to match")
                     : call_finish(call, SAMPLE_FAILED, "unexpected answer");
@@ -127,7 +127,7 @@ static bool server_find_default(Peer *server, GError **error)
 
 static void dns_free(void *context)
 {
-    g_clear_pointer(&((Dns *)context)->expect, g_regex_unref);
+    search_free(((Dns *)context)->expect);
     g_free(context);
 }
 
@@ -138,7 +138,7 @@ static void *dns_open(Loop *loop, const ProbeSpec *spec, GError **error)
     if (!server.ports.low && !server_find_default(&server, error))
         return NULL;
     Dns *dns = g_new(Dns, 1);
-    *dns = (Dns){settings, server, pattern_bound(settings->expect)};
+    *dns = (Dns){settings, server, search_new(settings->expect)};
     return dialer_open(loop, &(Dialogue){dns, &dns->server, SOCK_DGRAM, LENGTH_PREFIX + NS_MAXMSG,
                                          dns_compose, dns_judge, dns_free});
 }

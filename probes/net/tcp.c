@@ -1,6 +1,6 @@
 /* The `tcp` probe: connects, and may send some text and await a reply. */
-#include "probes/http/pattern.h"
 #include "probes/net/dialer.h"
+#include "probes/search.h"
 
 #define REPLY_LIMIT ((size_t)16 * 1024)
 
@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     const Settings *settings;
-    GRegex *expect; /* a bounded copy */
+    Search *expect;
 } Tcp;
 
 static const Param params[] = {
@@ -39,14 +39,14 @@ static bool tcp_judge(void *context, Call *call, G_GNUC_UNUSED const GString *me
 {
     g_autofree char *text = g_utf8_make_valid(reply->str, (gssize)reply->len);
     bool unjudged = false;
-    if (pattern_matches(((Tcp *)context)->expect, text, &unjudged))
+    if (search_matches(((Tcp *)context)->expect, text, &unjudged))
         return call_finish(call, SAMPLE_OK, NULL);
     return unjudged && call_finish(call, SAMPLE_MISSING, "expect takes too long to match");
 }
 
 static void tcp_free(void *context)
 {
-    g_clear_pointer(&((Tcp *)context)->expect, g_regex_unref);
+    search_free(((Tcp *)context)->expect);
     g_free(context);
 }
 
@@ -54,7 +54,7 @@ static void *tcp_open(Loop *loop, const ProbeSpec *spec, G_GNUC_UNUSED GError **
 {
     const Settings *settings = spec->settings;
     Tcp *tcp = g_new(Tcp, 1);
-    *tcp = (Tcp){settings, pattern_bound(settings->expect)};
+    *tcp = (Tcp){settings, search_new(settings->expect)};
     return dialer_open(loop, &(Dialogue){tcp, &settings->peer, SOCK_STREAM, REPLY_LIMIT,
                                          tcp_compose, tcp->expect ? tcp_judge : NULL, tcp_free});
 }

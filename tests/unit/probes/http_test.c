@@ -116,7 +116,7 @@ static void test_marks_are_found_whatever_the_status(G_GNUC_UNUSED void **state)
         "HTTP/1.1 103 Hints\r\nX-Early: 1\r\n\r\nHTTP/1.1 503 No\r\nX-Cache: stale\r\n\r\nsorry",
         THEN_CLOSE);
     g_autoptr(GRegex) sorry = g_regex_new("^sorry$", 0, 0, NULL);
-    g_autoptr(GRegex) stale = g_regex_new("^x-cache: stale\\z", G_REGEX_CASELESS, 0, NULL);
+    g_autoptr(GRegex) stale = g_regex_new("(?i)^x-cache: stale\\z", 0, 0, NULL);
     g_autoptr(GRegex) early = g_regex_new("Early", 0, 0, NULL);
     uint32_t expected = probe_spec_add_mark(rig.spec, sorry, NULL);
     expected |= probe_spec_add_mark(rig.spec, NULL, stale);
