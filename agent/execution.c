@@ -123,6 +123,8 @@ static bool execution_admit(AgentRun *run, const json_t *message, char *const *a
         return raise_error(error, ERROR_INVALID,
                            "'fault' is an integer, 'argv' a list of text, and 'timeout_ms' a "
                            "positive integer");
+    if (run->dry_run && !json_is_true(json_object_get(message, "dry_run")))
+        return raise_error(error, ERROR_INVALID, "a dry run starts no program");
     if (execution_find(run, message_integer(message, "fault")))
         return raise_error(error, ERROR_INVALID, "that program has been started already");
     if (run->executions && run->executions->len >= MAX_EXECUTIONS)

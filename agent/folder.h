@@ -5,5 +5,5 @@
 
 /* Creates the folder if need be, and keeps other users from writing there, or refuses it. Sets
  * `*lock` to the descriptor that holds its lock, or to -1 if `on_demand` and another agent is
- * serving. Waits a few seconds for a holder that is not serving, such as a warden at work. */
+ * serving. Waits up to 25 s for a holder that is not serving, such as a warden at work. */
 bool folder_claim(const char *directory, bool on_demand, int *lock, GError **error);

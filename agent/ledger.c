@@ -69,9 +69,10 @@ static void debt_read(Ledger *ledger, const char *file)
     debt_add(ledger, run, content);
 }
 
+static void rest_store(Ledger *ledger);
+
 /* The wall clock may have been set since, so it is asked only about an earlier boot, or a file that
- * cannot be read. An end that is still ahead is that of an agent that died, and its faults with it.
- */
+ * cannot be read. */
 static void rest_read(Ledger *ledger)
 {
     struct stat status;
@@ -82,7 +83,12 @@ static void rest_read(Ledger *ledger)
     Duration now = boot_age();
     ledger->struck = true;
     if (g_strcmp0(boot, ledger->boot) == 0) {
-        ledger->last_end = CLAMP(message_integer(content, "boot_age_ns"), 0, now);
+        Duration end = message_integer(content, "boot_age_ns");
+        ledger->last_end = CLAMP(end, 0, now);
+        /* An end that is still ahead is that of an agent that died, and its faults with it. Left
+         * there, it would start the cooldown again for each agent on demand. */
+        if (end > now)
+            rest_store(ledger);
         return;
     }
     int64_t ended = MAX(0, message_integer(content, "time") ?: status.st_mtime);
@@ -226,8 +232,6 @@ void ledger_settle(Ledger *ledger, const char *run, WorkDone done, void *context
     change_submit(ledger, (Change){.run = g_strdup(run), .on_stored = on_debt_stored}, done,
                   context);
 }
-
-static void rest_store(Ledger *ledger);
 
 /* A full disk must not fail a run. The time then holds for as long as this agent lives. */
 static void on_rest_stored(void *context, const GError *error G_GNUC_UNUSED)

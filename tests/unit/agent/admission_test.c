@@ -13,6 +13,8 @@ RIG_TEST(only_runs_that_strike_count_and_none_can_hide_it)
     caller_ask(dry, "open", "{'run': 'dry', 'dry_run': true}");
     caller_plan(dry, 1, "a", "1m");
     caller_be_denied(dry, "prepare", "{'fault': 1}", "invalid", "dry run");
+    caller_be_denied(dry, "execute", "{'fault': 2, 'argv': ['true'], 'timeout_ms': 1000}",
+                     "invalid", "dry run");
     Caller *first = rig_greet(rig);
     caller_ask(first, "open", "{'run': 'first', 'strikes': true, 'budget': 'b1'}");
     const json_t *status = caller_ask(watcher, "status", "{}");
@@ -104,6 +106,26 @@ RIG_TEST(setting_the_clock_does_not_move_a_cooldown)
     }
 }
 
+RIG_TEST(a_cooldown_after_a_crash_begins_only_once)
+{
+    rig_start_on_demand(rig);
+    caller_inject(rig_open(rig, "first"), 1, "a", "10m");
+    RIG_AWAIT(rig, rig_has(rig, "cooldown.json"));
+    kill(rig->agent, SIGKILL);
+    rig_reap(rig, rig->agent);
+
+    rig_write(rig, "policy.yaml", "cooldown: 1h");
+    rig_start_on_demand(rig);
+    Caller *caller = rig_greet(rig);
+    caller_be_denied(caller, "open", STRIKING, "refused", "cooldown is 1h");
+    agent_end(rig, caller);
+
+    rig_write(rig, "policy.yaml", "cooldown: 300ms");
+    rig_sleep(rig, 300 * MILLISECOND);
+    rig_start_on_demand(rig);
+    caller_ask(rig_greet(rig), "open", STRIKING);
+}
+
 int main(int count G_GNUC_UNUSED, char **arguments)
 {
     rig_take_role(arguments);
@@ -111,6 +133,7 @@ int main(int count G_GNUC_UNUSED, char **arguments)
         RIG_CASE(only_runs_that_strike_count_and_none_can_hide_it),
         RIG_CASE(neither_a_run_nor_a_fault_may_reach_into_a_blackout),
         RIG_CASE(a_cooldown_begins_when_the_faults_end),
+        RIG_CASE(a_cooldown_after_a_crash_begins_only_once),
         RIG_CASE(setting_the_clock_does_not_move_a_cooldown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
