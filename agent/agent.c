@@ -11,8 +11,8 @@
 #include "agent/client.h"
 #include "agent/folder.h"
 #include "agent/hold.h"
-#include "agent/warden.h"
 #include "common/path.h"
+#include "common/protocol.h"
 
 #define FIRST_CLIENT_PATIENCE (3 * SECOND)
 #define ACCEPT_PAUSE (100 * MILLISECOND)
@@ -125,7 +125,6 @@ static void on_recovered(void *context, const GError *error G_GNUC_UNUSED)
 /* Before any thread or child starts, since they inherit all this. */
 static bool process_set_up(Agent *agent, GError **error)
 {
-    process_claim_name();
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
@@ -133,7 +132,6 @@ static bool process_set_up(Agent *agent, GError **error)
     static const int ignored[] = {SIGPIPE, SIGTTOU, SIGXFSZ};
     for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
         sigaction(ignored[i], &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 
     sigset_t endings;
     sigemptyset(&endings);

@@ -1,13 +1,12 @@
 #include "agent/guard.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #include "agent/warden.h"
 #include "common/program.h"
+#include "common/self.h"
 
 /* Loading a program on a busy host takes far longer than answering a beat. */
 #define START_PATIENCE (10 * WARDEN_PATIENCE)
@@ -27,35 +26,20 @@ struct Guard {
     int missed;
 };
 
-/* Returns 0 or an errno. */
-static int warden_spawn(int socket, int lock, pid_t *pid)
+/* Returns its pidfd, or -1. It inherits the agent's blocked signals, which covers the time until it
+ * ignores them. */
+static int warden_spawn(int socket, int lock)
 {
-    /* The copies lie above the numbers that they are about to be given. */
     auto_fd self = pidfd_open(getpid(), 0);
-    auto_fd high_self = self < 0 ? -1 : fcntl(self, F_DUPFD_CLOEXEC, WARDEN_FIRST_UNUSED);
-    auto_fd high_socket = fcntl(socket, F_DUPFD_CLOEXEC, WARDEN_FIRST_UNUSED);
-    auto_fd high_lock = fcntl(lock, F_DUPFD_CLOEXEC, WARDEN_FIRST_UNUSED);
-    if (high_self < 0 || high_socket < 0 || high_lock < 0)
-        return errno;
-
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_adddup2(&files, high_socket, WARDEN_SOCKET);
-    posix_spawn_file_actions_adddup2(&files, high_lock, WARDEN_LOCK);
-    posix_spawn_file_actions_adddup2(&files, high_self, WARDEN_AGENT_PIDFD);
-    posix_spawn_file_actions_addclosefrom_np(&files, WARDEN_FIRST_UNUSED);
-
-    /* It inherits the agent's blocked signals, which covers the time until it ignores them. */
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    char *arguments[] = {"squall", "warden", NULL};
-    int failure = posix_spawn(pid, "/proc/self/exe", &files, &attributes, arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return failure;
+    const SelfLaunch launch = {
+        .argv = (const char *[]){"squall", "warden", NULL},
+        .flags = POSIX_SPAWN_SETSID,
+        .descriptors =
+            {-1, -1,
+             -1, [WARDEN_SOCKET] = socket, [WARDEN_LOCK] = lock, [WARDEN_AGENT_PIDFD] = self},
+        .count = WARDEN_FIRST_UNUSED,
+    };
+    return self < 0 ? -1 : self_spawn(&launch, NULL);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context);
@@ -67,12 +51,9 @@ static bool guard_start(Guard *guard, GError **error)
         return raise_errno(error, errno, "cannot start the warden");
     auto_fd ours = ends[0];
     auto_fd theirs = ends[1];
-    pid_t pid = 0;
-    int failure = warden_spawn(theirs, guard->lock, &pid);
-    if (failure)
-        return raise_errno(error, failure, "cannot start the warden");
-    /* This cannot run out of descriptors: warden_spawn has just closed four. */
-    guard->pidfd = pidfd_open(pid, 0);
+    guard->pidfd = warden_spawn(theirs, guard->lock);
+    if (guard->pidfd < 0)
+        return raise_errno(error, errno, "cannot start the warden");
     guard->socket = g_steal_fd(&ours);
     guard->readable =
         event_new(guard->loop, guard->socket, EV_READ | EV_PERSIST, on_readable, guard);

@@ -4,6 +4,7 @@
 
 #include "common/format.h"
 #include "common/text.h"
+#include "common/thread.h"
 
 #define MAX_WAITING 256
 #define LINE_CHARACTERS 1000
@@ -37,7 +38,7 @@ Log *log_new(void)
 {
     Log *log = g_atomic_rc_box_new(Log);
     *log = (Log){g_async_queue_new(), g_async_queue_new()};
-    g_thread_unref(g_thread_new("log", log_write_lines, g_atomic_rc_box_acquire(log)));
+    thread_start_detached(log_write_lines, g_atomic_rc_box_acquire(log));
     return log;
 }
 

@@ -1,13 +1,12 @@
 #include "agent/patrol.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #include "common/program.h"
 #include "common/protocol.h"
+#include "common/self.h"
 #include "probes/parcel.h"
 
 #define MAX_PATROLS 100
@@ -66,22 +65,6 @@ static void patrol_on_closed(void *context, const char *reason G_GNUC_UNUSED)
         agent_run_abort(run, why, true);
 }
 
-/* Returns its pidfd, or -1. Without one it still exits, as its socket is closed. */
-static int scout_spawn(int socket)
-{
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-    char *arguments[] = {"squall", "scout", NULL};
-    pid_t pid = 0;
-    int failure = posix_spawn(&pid, "/proc/self/exe", &files, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&files);
-    errno = failure;
-    return failure ? -1 : pidfd_open(pid, 0);
-}
-
 static bool patrol_admit(const AgentRun *run, const json_t *message, GError **error)
 {
     if (!json_is_integer(json_object_get(message, "probe")))
@@ -103,7 +86,10 @@ static bool patrol_start(AgentRun *run, Request *request, const json_t *message,
         return raise_errno(error, errno, "cannot start a process for the probe");
     auto_fd ours = ends[0];
     auto_fd theirs = ends[1];
-    int pidfd = scout_spawn(theirs);
+    const SelfLaunch launch = {.argv = (const char *[]){"squall", "scout", NULL},
+                               .descriptors = {theirs, -1, STDERR_FILENO},
+                               .count = 3};
+    int pidfd = self_spawn(&launch, NULL);
     if (pidfd < 0)
         return raise_errno(error, errno, "cannot start a process for the probe");
     Patrol *patrol = g_new(Patrol, 1);

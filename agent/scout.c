@@ -1,7 +1,7 @@
 #include "agent/scout.h"
 
 #include "agent/locator.h"
-#include "agent/warden.h"
+#include "common/protocol.h"
 #include "probes/parcel.h"
 
 #define REPORT_INTERVAL (20 * MILLISECOND)
@@ -135,7 +135,6 @@ static void scout_on_closed(void *context G_GNUC_UNUSED, const char *reason G_GN
 void scout_main(void)
 {
     static const ChannelHandlers handlers = {scout_on_message, scout_on_closed};
-    process_claim_name();
     Scout scout = {.loop = loop_new(), .events = json_array()};
     scout.reporting = evtimer_new(scout.loop, scout_report, &scout);
     scout.locating = evtimer_new(scout.loop, scout_locate, &scout);

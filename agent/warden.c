@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "agent/agent.h"
@@ -17,11 +16,6 @@ typedef struct {
     bool expecting; /* beats */
     int missed;
 } Watch;
-
-void process_claim_name(void)
-{
-    prctl(PR_SET_NAME, "squall");
-}
 
 static void send_byte(char byte)
 {
@@ -79,7 +73,6 @@ int warden_main(void)
     static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
     for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
         sigaction(ignored[i], &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    process_claim_name();
     close_range(WARDEN_SOCKET, WARDEN_AGENT_PIDFD, CLOSE_RANGE_CLOEXEC);
 
     watch_agent();

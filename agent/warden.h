@@ -16,7 +16,3 @@ enum { WARDEN_SOCKET = 3, WARDEN_LOCK, WARDEN_AGENT_PIDFD, WARDEN_FIRST_UNUSED }
  * intervals and not time, so that time for which both were frozen is held against neither. */
 #define WARDEN_INTERVAL (100 * MILLISECOND)
 #define WARDEN_PATIENCE (LEASE_LENGTH / WARDEN_INTERVAL + 1)
-
-/* Names this process `squall`, as it is not after an exec of /proc/self/exe. Faults spare that
- * name. */
-void process_claim_name(void);

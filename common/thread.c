@@ -7,7 +7,7 @@ GThread *thread_start(GThreadFunc function, void *data)
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    GThread *thread = g_thread_new(NULL, function, data);
+    GThread *thread = g_thread_new("squall", function, data);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return thread;
 }

@@ -1,8 +1,9 @@
 #include "common/bus/bus.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
+
+#include "common/thread.h"
 
 #define OUTBOX_BYTES ((size_t)64 * 1024 * 1024)
 #define BATCH_TIME (2 * MILLISECOND)
@@ -257,6 +258,8 @@ static void bus_go_round(Bus *bus)
         bus_note_trouble(bus, reason);
 }
 
+/* Every thread of libnats descends from this one. They inherit its name, by which faults spare
+ * their sockets, and its mask, which leaves the process's signals to the loop. */
 static void *bus_run(void *data)
 {
     Bus *bus = data;
@@ -274,22 +277,6 @@ static void *bus_run(void *data)
     g_mutex_unlock(&bus->lock);
     bus_release(bus);
     return NULL;
-}
-
-/* Every thread of libnats descends from this one. They inherit its name, by which faults spare
- * their sockets, and its mask, which leaves the process's signals to the loop. */
-static bool bus_start(Bus *bus, GError **error)
-{
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    GThread *thread = g_thread_try_new("squall", bus_run, g_atomic_rc_box_acquire(bus), error);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (thread)
-        g_thread_unref(thread);
-    else
-        bus_release(bus);
-    return thread != NULL;
 }
 
 /* The loop */
@@ -365,10 +352,7 @@ Bus *bus_new(Loop *loop, const Membership *membership, const char *subject,
     };
     g_mutex_init(&bus->lock);
     g_cond_init(&bus->changed);
-    if (!bus_start(bus, error)) {
-        bus_release(bus);
-        return NULL;
-    }
+    thread_start_detached(bus_run, g_atomic_rc_box_acquire(bus));
     bus->bell_rung = event_new(loop, bell, EV_READ | EV_PERSIST, on_bell, bus);
     event_add(bus->bell_rung, NULL);
     return bus;
