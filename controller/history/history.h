@@ -31,6 +31,7 @@ typedef struct {
     double since, until; /* seconds since 1970 */
     const char *before;  /* a run's id: for the next page */
     int64_t limit;
+    bool hides_sets; /* narrows nothing: summaries are as sets_hide_in_run leaves them */
 } HistoryFilter;
 
 /* An array of summaries, the newest first. */

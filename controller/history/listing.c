@@ -3,6 +3,7 @@
 #include "common/suggest.h"
 #include "common/units.h"
 #include "controller/history/database.h"
+#include "controller/sets.h"
 
 #define INTERRUPTED_REASON "Its controller was killed, or could not store the end of the run."
 
@@ -94,7 +95,13 @@ static json_t *summaries_read(History *history, const HistoryFilter *filter)
     for (int64_t count = 0;
          (filter->limit <= 0 || count < filter->limit) && database_step(history, runs); count++) {
         g_autoptr(json_t) values = json_pack("{so}", "number", database_column(runs, 0));
-        json_array_append_new(summaries, summary_read(history, values));
+        json_t *summary = summary_read(history, values);
+        g_autoptr(json_t) setup =
+            filter->hides_sets
+                ? database_row(history, "SELECT sets FROM setups WHERE run = :number", values)
+                : NULL;
+        sets_hide_in_run(json_object_get(setup, "sets"), summary);
+        json_array_append_new(summaries, summary);
     }
     return summaries;
 }

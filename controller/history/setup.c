@@ -2,6 +2,7 @@
 #include "common/protocol.h"
 #include "controller/history/writing.h"
 #include "controller/model/model.h"
+#include "controller/sets.h"
 
 static json_t *threshold_describe(const Condition *condition, const char *role, const char *step)
 {
@@ -40,14 +41,12 @@ json_t *setup_describe(const Experiment *experiment, const Provenance *provenanc
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     steps_survey(experiment->steps, thresholds, faults, seen);
 
-    json_t *probes = json_array(), *sets = json_array();
+    json_t *probes = json_array();
     PTR_ARRAY_FOREACH (const NamedProbe, probe, experiment->probes)
         json_array_append_new(probes,
                               json_pack("{so ss so*}", "name", json_text(probe->name), "kind",
                                         probe->spec->kind->name, "served",
                                         probe_watches_served(probe->spec) ? json_true() : NULL));
-    for (const char *const *set = provenance->sets; set && *set; set++)
-        json_array_append_new(sets, json_text(*set));
 
     return json_pack(
         "{so so sf so so so so? so so? so so so so ss}", "id", json_text(provenance->id), "name",
@@ -55,7 +54,7 @@ json_t *setup_describe(const Experiment *experiment, const Provenance *provenanc
         "origin", json_text(provenance->origin), "faults", faults, "description",
         experiment->description ? json_text(experiment->description) : NULL, "controller",
         json_text(g_get_host_name()), "path", provenance->path ? json_text(provenance->path) : NULL,
-        "sets", sets, "files", json_copy(experiment->files) ?: json_object(), "thresholds",
-        thresholds, "probes", probes, "reach",
+        "sets", sets_new(provenance->sets), "files", json_copy(experiment->files) ?: json_object(),
+        "thresholds", thresholds, "probes", probes, "reach",
         experiment->spreads && provenance->reach ? provenance->reach : "");
 }

@@ -2,6 +2,7 @@
 
 #include "common/protocol.h"
 #include "common/text.h"
+#include "controller/sets.h"
 
 #define NOTICE_VERSION 1
 
@@ -31,7 +32,8 @@ static char *headline_format(const Notice *notice)
 
 static char *reason_format(const Notice *notice)
 {
-    return words_escape(notice->reason ? notice->reason : "", REASON_MAX_CHARACTERS);
+    g_autofree char *reason = sets_hide(notice->sets, notice->reason ?: "");
+    return words_escape(reason, REASON_MAX_CHARACTERS);
 }
 
 static GString *footnote_format(const Notice *notice)
@@ -116,8 +118,10 @@ static json_t *plain_payload(const Notice *notice)
         json_object_update_new(payload,
                                json_pack("{ss so}", "verdict", verdict_name(notice->verdict),
                                          "reason", json_text(notice->reason)));
-    if (notice->result)
-        json_object_set_new(payload, "result", result_to_json(notice->result));
+    g_autoptr(json_t) result = notice->result ? result_to_json(notice->result) : NULL;
+    if (result)
+        json_object_set_new(payload, "result", json_deep_copy(result));
+    sets_hide_in_run(notice->sets, payload);
     return payload;
 }
 

@@ -13,6 +13,8 @@ typedef struct {
     Verdict verdict;      /* this and the reason are not of a start */
     const char *reason;
     const Result *result; /* only of a verdict */
+    json_t *sets;         /* whose values are hidden in the reason and the result */
 } Notice;
 
+/* Shares no part with the result: Jansson may mark what it dumps, and another thread will. */
 json_t *notice_to_json(const Notice *notice, WebhookFormat format);

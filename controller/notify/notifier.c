@@ -2,6 +2,7 @@
 
 #include "controller/notify/notice.h"
 #include "controller/notify/outbox.h"
+#include "controller/sets.h"
 
 #define EXIT_PATIENCE (2 * SECOND)
 
@@ -31,7 +32,8 @@ Notifier *notifier_new(const Experiment *experiment, const Provenance *provenanc
                                 .origin = provenance->origin,
                                 .controller = g_get_host_name(),
                                 .link = notifier->link,
-                                .started = wall_milliseconds()};
+                                .started = wall_milliseconds(),
+                                .sets = sets_new(provenance->sets)};
     ARRAY_FOREACH (const Webhook, webhook, settings->webhooks)
         g_ptr_array_add(notifier->outboxes, outbox_new(webhook));
     return notifier;
@@ -48,11 +50,9 @@ static void notifier_tell(Notifier *notifier, WebhookEvent event, Verdict verdic
     notice.result = result;
     for (unsigned i = 0; i < notifier->outboxes->len; i++) {
         const Webhook *webhook = &g_array_index(notifier->webhooks, Webhook, i);
-        if (!webhook_wants(webhook, event))
-            continue;
-        /* Jansson may mark what it dumps, so threads must not share the parts of a result. */
-        g_autoptr(json_t) payload = notice_to_json(&notice, webhook->format);
-        outbox_post(notifier->outboxes->pdata[i], event, json_deep_copy(payload));
+        if (webhook_wants(webhook, event))
+            outbox_post(notifier->outboxes->pdata[i], event,
+                        notice_to_json(&notice, webhook->format));
     }
 }
 
@@ -86,6 +86,7 @@ void notifier_finish(Notifier *notifier, Result *result)
                                             webhook_format_name(format), failures));
     }
     g_ptr_array_unref(notifier->outboxes);
+    json_decref(notifier->common.sets);
     g_free(notifier->link);
     g_free(notifier);
 }

@@ -1,15 +1,11 @@
 #include "controller/report/extract.h"
 
 #include "common/protocol.h"
+#include "controller/sets.h"
 
 #define HOSTS_MAX 24
 #define SENTENCES_MAX 200
 #define EVENTS_MAX 2000
-
-/* Shorter values are times and thresholds, and would be found in words that have other sources. */
-#define SHORTEST_HIDDEN 12
-#define SHORTEST_SECRET 4
-#define SECRET_NAME "^[^=]*(auth|cookie|credential|key|pass|secret|token)"
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -93,64 +89,22 @@ static json_t *timeline_abridge(const json_t *timeline)
     return some;
 }
 
-/* Only prose is touched: a value that happens to be a verdict or a probe's name must not be. */
-static void prose_replace(json_t *json, bool prose, const char *value, const char *stand_in)
-{
-    if (prose && json_is_string(json) && strstr(json_string_value(json), value)) {
-        g_autoptr(GString) text = g_string_new(json_string_value(json));
-        g_string_replace(text, value, stand_in, 0);
-        json_string_set(json, text->str);
-    }
-    for (size_t i = 0; i < json_array_size(json); i++)
-        prose_replace(json_array_get(json, i), prose, value, stand_in);
-    const char *key = NULL;
-    json_t *member = NULL;
-    json_object_foreach (json, key, member)
-        prose_replace(
-            member,
-            g_strv_contains(KEYS("name", "step", "description", "reason", "summary", "check",
-                                 "note", "notes", "text", "left", "warnings", "waiting"),
-                            key),
-            value, stand_in);
-}
-
-static int sets_compare(const void *left, const void *right)
-{
-    return (int)strlen(strchr(*(const char *const *)right, '=')) -
-           (int)strlen(strchr(*(const char *const *)left, '='));
-}
-
-/* The longest first, as one value may be part of another. */
-static void extract_hide(json_t *extract, const json_t *sets)
-{
-    g_autoptr(GPtrArray) pairs = g_ptr_array_new();
-    JSON_FOREACH (set, sets)
-        if (json_is_string(set) && strchr(json_string_value(set), '='))
-            g_ptr_array_add(pairs, (void *)json_string_value(set));
-    g_ptr_array_sort(pairs, sets_compare);
-    PTR_ARRAY_FOREACH (const char, pair, pairs) {
-        int named = (int)strcspn(pair, "=");
-        const char *value = pair + named + 1;
-        bool secret = g_regex_match_simple(SECRET_NAME, pair, G_REGEX_CASELESS, 0);
-        g_autofree char *stand_in = g_strdup_printf("${%.*s}", named, pair);
-        if (strlen(value) >= (secret ? SHORTEST_SECRET : SHORTEST_HIDDEN))
-            prose_replace(extract, false, value, stand_in);
-    }
-}
-
 json_t *dossier_extract(const json_t *dossier)
 {
     if (!json_is_object(dossier))
         return json_null();
-    json_t *extract = object_pick(dossier, KEYS("id", "name", "description", "elapsed", "verdict",
-                                                "user", "origin", "phase", "recovery_time", "hosts",
+    json_t *extract = object_pick(dossier, KEYS("id", "description", "elapsed", "verdict", "user",
+                                                "origin", "phase", "recovery_time", "hosts",
                                                 "waiting", "controller", "thresholds"));
     json_int_t started = (json_int_t)json_number_value(json_object_get(dossier, "started"));
     json_object_update_new(
         extract, json_pack("{sI ss so so}", "started", started, "reason", dossier_reason(dossier),
                            "timeline", timeline_abridge(json_object_get(dossier, "timeline")),
                            "result", result_extract(json_object_get(dossier, "result"))));
-    extract_hide(extract, json_object_get(dossier, "sets"));
+    const json_t *sets = json_object_get(dossier, "sets");
+    g_autofree char *name = sets_hide(sets, message_text(dossier, "name"));
+    sets_hide_in_run(sets, extract);
+    json_object_set_new(extract, "name", json_text(name));
     return extract;
 }
 

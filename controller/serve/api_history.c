@@ -2,6 +2,7 @@
 #include "controller/report/report.h"
 #include "controller/serve/api.h"
 #include "controller/serve/metrics.h"
+#include "controller/sets.h"
 
 #define RUNS_BY_DEFAULT 100
 
@@ -66,6 +67,7 @@ void api_list_runs(Exchange *exchange)
 {
     if (!exchange->input.filter.limit)
         exchange->input.filter.limit = RUNS_BY_DEFAULT;
+    exchange->input.filter.hides_sets = exchange->bearer.role < ROLE_OPERATOR;
     exchange_consult(exchange, search_work);
 }
 
@@ -78,6 +80,7 @@ void api_show_trends(Exchange *exchange)
 static void dossier_censor(json_t *dossier, Role role)
 {
     if (role < ROLE_OPERATOR) {
+        sets_hide_in_run(json_object_get(dossier, "sets"), dossier);
         json_object_del(dossier, "files");
         json_object_del(dossier, "sets");
     }
@@ -97,8 +100,6 @@ static json_t *exchange_read_dossier(const Exchange *exchange, GError **error)
     json_t *previous = dossier && after < 0 ? history_previous(history, dossier, NULL) : NULL;
     if (!dossier)
         dossier = json_incref(exchange->reply);
-    dossier_censor(dossier, exchange->bearer.role);
-    dossier_censor(previous, exchange->bearer.role);
     if (after < 0)
         json_object_set_new(dossier, "previous", previous ? previous : json_null());
     return dossier;
@@ -106,9 +107,13 @@ static json_t *exchange_read_dossier(const Exchange *exchange, GError **error)
 
 static void run_work(void *data, GError **error)
 {
-    g_autoptr(json_t) dossier = exchange_read_dossier(data, error);
-    if (dossier)
-        exchange_write(data, dossier, error);
+    Exchange *exchange = data;
+    g_autoptr(json_t) dossier = exchange_read_dossier(exchange, error);
+    if (!dossier)
+        return;
+    dossier_censor(json_object_get(dossier, "previous"), exchange->bearer.role);
+    dossier_censor(dossier, exchange->bearer.role);
+    exchange_write(exchange, dossier, error);
 }
 
 void api_show_run(Exchange *exchange)

@@ -11,6 +11,7 @@
 #include "common/program.h"
 #include "common/protocol.h"
 #include "controller/run.h"
+#include "controller/sets.h"
 
 #define FILES_FD 3
 #define CAUSE_FD 4
@@ -180,14 +181,14 @@ static bool flight_fork(Flight *flight, const RunOrder *order, const char *id)
 static json_t *order_dossier(const RunOrder *order, const char *id)
 {
     const Experiment *experiment = order->item->experiment;
-    return json_pack("{ss so sf sf ss ss so so ss sn s[] si s[] si ss so so sn s[] s[] s{} s{s[]}}",
-                     "id", id, "name", json_text(experiment_name(experiment)), "started",
-                     (double)g_get_real_time() / G_USEC_PER_SEC, "elapsed", 0.0, "verdict",
-                     "running", "reason", "", "user", json_text(order->user), "origin",
-                     json_text(order->origin), "phase", "planning", "recovery_time", "faults",
-                     "hosts", 0, "waiting", "version", 1, "description", "", "controller",
-                     json_text(g_get_host_name()), "path", json_text(order->item->path), "seed",
-                     "timeline", "thresholds", "series", "result", "steps");
+    return json_pack(
+        "{ss so sf sf ss ss so so ss sn s[] si s[] si ss so so sn s[] s[] s{} s{s[]} so}", "id", id,
+        "name", json_text(experiment_name(experiment)), "started",
+        (double)g_get_real_time() / G_USEC_PER_SEC, "elapsed", 0.0, "verdict", "running", "reason",
+        "", "user", json_text(order->user), "origin", json_text(order->origin), "phase", "planning",
+        "recovery_time", "faults", "hosts", 0, "waiting", "version", 1, "description", "",
+        "controller", json_text(g_get_host_name()), "path", json_text(order->item->path), "seed",
+        "timeline", "thresholds", "series", "result", "steps", "sets", sets_new(order->sets));
 }
 
 char *launcher_start(Launcher *launcher, const RunOrder *order, GError **error)
