@@ -75,7 +75,7 @@ static Update recorder_take_update(const Recorder *recorder)
 }
 
 /* Called with the lock held, which it lets go of meanwhile. */
-static bool recorder_flush(Recorder *recorder)
+static bool recorder_store(Recorder *recorder)
 {
     Update update = recorder_take_update(recorder);
     unsigned points = recorder->trace.points->len, edition = recorder->trace.edition;
@@ -93,6 +93,8 @@ static bool recorder_flush(Recorder *recorder)
         recorder->entries += json_array_size(update.entries);
         recorder->points = points;
         recorder->edition = edition;
+    } else if (recorder->number == 0) {
+        recorder->entries = recorder->points = 0;
     }
     json_decref(update.record);
     json_decref(update.entries);
@@ -102,6 +104,13 @@ static bool recorder_flush(Recorder *recorder)
     g_clear_error(&recorder->failure);
     recorder->failure = failure;
     return stored;
+}
+
+/* A new file, in place of one that was moved aside, gets the whole run. */
+static bool recorder_flush(Recorder *recorder)
+{
+    bool known = recorder->number != 0;
+    return recorder_store(recorder) || (known && recorder->number == 0 && recorder_store(recorder));
 }
 
 /* Returns whether the end of the run was stored. */

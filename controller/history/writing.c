@@ -91,6 +91,17 @@ static void points_insert(History *history, int64_t number, const GArray *points
     }
 }
 
+/* A file that has taken the place of its own may have another run of that number. */
+static bool run_check_present(History *history, const json_t *record)
+{
+    g_autoptr(json_t) row =
+        database_row(history, "SELECT id FROM runs WHERE number = :number AND id = :id", record);
+    if (row || history->failure)
+        return true;
+    return raise_error(&history->failure, ERROR_FAILED, "the history %s was replaced",
+                       history->path);
+}
+
 bool history_update(History *history, const Update *update, int64_t *number, GError **error)
 {
     g_autoptr(json_t) record = json_copy(update->record);
@@ -98,6 +109,8 @@ bool history_update(History *history, const Update *update, int64_t *number, GEr
     database_begin(history, true);
     if (g_str_equal(message_text(record, "verdict"), "running"))
         liveness_claim(history, message_text(record, "id"));
+    if (*number && !run_check_present(history, record))
+        *number = 0;
     int64_t stored = *number ?: run_insert(history, record);
     run_store_state(history, record);
     entries_insert(history, stored, update->entries);

@@ -24,8 +24,9 @@ typedef struct {
     bool thinned;    /* these points replace all others */
 } Update;
 
-/* All or nothing. `number` is 0 at first, and is set once the run is stored. The run counts as
- * alive until the history is closed. */
+/* All or nothing. `number` is 0 at first, and is set once the run is stored. If the file has lost
+ * the run, it fails and makes `number` 0 again. The run counts as alive until the history is
+ * closed. */
 bool history_update(History *history, const Update *update, int64_t *number, GError **error);
 
 /* Drops runs that are past either limit, but none that is alive, and not run `spared`. It stops

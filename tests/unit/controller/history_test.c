@@ -133,6 +133,36 @@ static void retention_drops_the_old_and_a_refusal_is_no_previous_run(void **stat
     assert_true(json_is_null(history_previous(reader, latest, NULL)));
 }
 
+static void history_await(const char *id)
+{
+    for (Instant deadline = clock_now() + 30 * SECOND; clock_now() < deadline; g_usleep(2000)) {
+        g_autoptr(History) history = history_open(false, NULL);
+        g_autoptr(json_t) dossier = history ? history_dossier(history, id, -1, NULL) : NULL;
+        if (json_array_size(json_object_get(dossier, "timeline")) > 0)
+            return;
+    }
+    fail_msg("run %s was not stored", id);
+}
+
+/* Each is the first of its file, so they have one number. */
+static void a_run_follows_a_history_that_is_moved_aside(void **state)
+{
+    Recorder *recorder = recorder_start("early", (Settings){0});
+    Observer observer = recorder_observer(recorder);
+    observer.on_note(observer.context, SECOND, "root", "before the move");
+    history_await("early");
+    g_autofree char *path = database_path(), *aside = g_build_filename(*state, "aside", NULL);
+    assert_int_equal(g_rename(path, aside), 0);
+    json_decref(recorder_end(recorder_start("late", (Settings){0}), VERDICT_FAILED));
+    g_autoptr(json_t) dossier = recorder_end(recorder, VERDICT_PASSED);
+
+    g_autoptr(History) history = history_open(false, NULL);
+    g_autoptr(json_t) late = history_dossier(history, "late", -1, NULL);
+    assert_string_equal(message_text(late, "verdict"), "failed");
+    g_autoptr(json_t) early = history_dossier(history, "early", -1, NULL);
+    assert_true(json_equal(early, dossier));
+}
+
 int main(void)
 {
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, folder_make, folder_remove)
@@ -140,6 +170,7 @@ int main(void)
         IN_FOLDER(an_hour_is_small_and_keeps_its_spikes),
         IN_FOLDER(a_short_run_is_fine_and_its_timeline_bounded),
         IN_FOLDER(retention_drops_the_old_and_a_refusal_is_no_previous_run),
+        IN_FOLDER(a_run_follows_a_history_that_is_moved_aside),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
