@@ -2,17 +2,28 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 from tests.e2e.scenes import DELAY, assert_gain, assert_silent, fault, probe
 from tests.harness.hosts import Hosts
+from tests.harness.sshd import Sshd
 from tests.harness.timing import eventually, pause
 from tests.harness.traffic import Address
 
 HOST_ONLY = True
 WEB = {"labels": {"role": "web"}}
+VISITOR = 64999
+
+# Stands in for sudo: it never prompts, and gives root an environment of its own.
+SUDO = """#!/bin/sh
+[ "$1 $2" = "-n --" ] || exec sleep 60
+shift 2
+[ -e /run/bin/allowed ] || {{ echo "sudo: a password is required" >&2; exit 1; }}
+/run/bin/elevate --reuid=0 --regid=0 --clear-groups env -i {environment} "$@"
+"""
 
 
 class Site:
@@ -76,6 +87,46 @@ def test_faults_strike_the_chosen_hosts_and_end_however_the_link_does(box):
     os.kill(site.ssh_clients()[f"chief@{site.hosts['a'].address}"], signal.SIGKILL)
     assert "ssh was killed by signal 9" in command.verdict("aborted")["reason"]
     site.assert_clear()
+
+
+def install_sudo(host):
+    """In the sandbox's private /run, first in the host's PATH, and only for the visitor."""
+    Path("/run/bin").mkdir()
+    Path("/run/bin/sudo").write_text(SUDO.format(environment=" ".join(host.environment)))
+    shutil.copy("/usr/bin/setpriv", "/run/bin/elevate")
+    for name, mode in ("sudo", 0o750), ("elevate", 0o4750):
+        os.chown(f"/run/bin/{name}", 0, VISITOR)
+        os.chmod(f"/run/bin/{name}", mode)
+    host.environment = [entry.replace("PATH=", "PATH=/run/bin:") for entry in host.environment]
+
+
+def test_a_plain_user_strikes_through_sudo(box):
+    sshd = Sshd(box)
+    hosts = Hosts(box, 1)
+    host = hosts["h1"]
+    install_sudo(host)
+    hosts.serve_ssh(sshd)
+    link = host.worker("shop").connect(box.worker("backend").serve_echo(hosts.near.ipv4), "udp")
+    policy = box.write("policy.yaml", {"require_abort": False})
+    host.set_policy({"require_abort": False})
+
+    def run(sudo):
+        inventory = hosts.inventory(h1={"ssh": f"visitor@{host.address}", "sudo": sudo})
+        return box.squall("run", "--json", "--inventory", inventory, "--policy", policy,
+                          box.experiment(fault("net.delay"), hosts="all"))
+
+    assert "root" in run(sudo=False).verdict("refused")["reason"]
+    assert "sudo: a password is required" in run(sudo=True).verdict("refused")["reason"]
+
+    Path("/run/bin/allowed").touch()
+    command = run(sudo=True)
+    eventually("the fault", lambda: not command.running or link.round_trip(DELAY * 0.5) is None, 20)
+    assert command.running
+    assert_gain(link, DELAY)
+    # The visitor's sshd cannot signal root's relay, so only the end of its input can stop that.
+    command.process.kill()
+    eventually("squall to go", lambda: not box.squalls())
+    assert_gain(link, 0)
 
 
 def test_a_total_partition_does_not_cut_the_link(box):
