@@ -76,13 +76,10 @@ static Fleet *fleet_new(Loop *loop, const char *policy)
 
 static bool fleet_read_inventory(Fleet *fleet, const Reach *reach, GError **flaw, GError **error)
 {
-    const char *path = reach->inventory;
     fleet->roster = reach_read(reach, flaw, error);
     if (!fleet->roster)
         return false;
-    /* All the names of one file share one budget. A pipe has no real path. */
-    g_autofree char *real = realpath(path, NULL);
-    fleet->store = file_store_new(real ? real : path_absolute(path));
+    fleet->store = file_store_new(reach->inventory);
     fleet->pipes = pipes_new(fleet->loop, fleet->roster->hosts->len, COMMAND_PATIENCE);
     fleet->route = (Route){.carrier = &pipes_carrier, .medium = fleet->pipes};
     return true;

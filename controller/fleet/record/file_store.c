@@ -95,7 +95,7 @@ static void file_store_free(Store *store)
     g_free(file);
 }
 
-/* The same however the path is spelt. */
+/* The same however the path is spelt. A pipe has no real path. */
 static char *subject_name(const char *subject)
 {
     if (!subject)
