@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "common/policy.h"
 #include "common/protocol.h"
+#include "common/self.h"
 #include "controller/verdict.h"
 
 #define COMPLAINT_MAX_BYTES 4096
@@ -21,45 +21,22 @@ struct AgentProcess {
     void *context;
 };
 
-static void set_descriptors(posix_spawn_file_actions_t *actions, int complaints)
-{
-    posix_spawn_file_actions_adddup2(actions, complaints, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1);
-    posix_spawn_file_actions_addchdir_np(actions, "/");
-}
-
-static void set_attributes(posix_spawnattr_t *attributes)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(attributes, &signals);
-    posix_spawnattr_setflags(attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-}
-
-/* Returns 0 or an errno. */
-static int agent_spawn(const char *flag, int complaints, pid_t *pid)
+/* Returns its pidfd, or -1. */
+static int agent_spawn(const char *flag, int complaints)
 {
     const char *policy = policy_path(flag);
     const char *argv[] = {"squall", "agent", "--on-demand", policy ? "--policy" : NULL,
                           policy,   NULL};
     g_auto(GStrv) environment =
         g_environ_setenv(g_get_environ(), "SQUALL_STATE_DIR", state_directory(), true);
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    set_descriptors(&actions, complaints);
-    set_attributes(&attributes);
-    int failure =
-        posix_spawn(pid, "/proc/self/exe", &actions, &attributes, (char **)argv, environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
+    const SelfLaunch launch = {
+        .argv = argv,
+        .environment = environment,
+        .flags = POSIX_SPAWN_SETSID | SELF_FRESH_SIGNALS,
+        .descriptors = {-1, -1, complaints},
+        .count = 3,
+    };
+    return self_spawn(&launch, NULL);
 }
 
 static void agent_process_reap(AgentProcess *process)
@@ -108,19 +85,17 @@ AgentProcess *agent_process_start(Loop *loop, const char *policy, AgentStarted o
                                   void *context, GError **error)
 {
     int ends[2] = {-1, -1};
-    int failure = pipe2(ends, O_CLOEXEC) < 0 ? errno : 0;
+    bool piped = pipe2(ends, O_CLOEXEC) == 0;
     auto_fd ours = ends[0];
     auto_fd theirs = ends[1];
-    pid_t pid = 0;
-    if (!failure)
-        failure = agent_spawn(policy, theirs, &pid);
-    if (failure) {
-        error_set_errno(error, failure, "cannot start the agent");
+    int pidfd = piped ? agent_spawn(policy, theirs) : -1;
+    if (pidfd < 0) {
+        error_set_errno(error, errno, "cannot start the agent");
         return NULL;
     }
     AgentProcess *process = g_new(AgentProcess, 1);
     *process = (AgentProcess){
-        .pidfd = pidfd_open(pid, 0),
+        .pidfd = pidfd,
         .pipe = g_steal_fd(&ours),
         .complaint = g_string_new(NULL),
         .on_started = on_started,

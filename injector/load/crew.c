@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
+#include "common/self.h"
 #include "injector/processes/signals.h"
 
 #define START_PATIENCE (10 * SECOND)
@@ -27,38 +27,16 @@ bool crew_init(Crew *crew, GError **error)
     return true;
 }
 
-/* Returns 0 or an errno. */
+/* Returns its pidfd, or -1. */
 static int worker_spawn(int board, int file, pid_t *pid)
 {
-    /* The board's number is given out first, and may be the one that the file has now. */
-    auto_fd high_file = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, LOAD_FIRST_UNUSED_FD);
-    if (file >= 0 && high_file < 0)
-        return errno;
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, board, LOAD_BOARD_FD);
-    if (file >= 0)
-        posix_spawn_file_actions_adddup2(&files, high_file, LOAD_FILE_FD);
-    posix_spawn_file_actions_addclosefrom_np(&files,
-                                             file < 0 ? LOAD_FILE_FD : LOAD_FIRST_UNUSED_FD);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_addchdir_np(&files, "/");
-
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
-    char *arguments[] = {"squall", "load-worker", NULL};
-    int failure = posix_spawn(pid, "/proc/self/exe", &files, &attributes, arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return failure;
+    const SelfLaunch launch = {
+        .argv = (const char *[]){"squall", "load-worker", NULL},
+        .flags = POSIX_SPAWN_SETPGROUP | SELF_FRESH_SIGNALS,
+        .descriptors = {-1, -1, -1, [LOAD_BOARD_FD] = board, [LOAD_FILE_FD] = file},
+        .count = file < 0 ? LOAD_FILE_FD : LOAD_FIRST_UNUSED_FD,
+    };
+    return self_spawn(&launch, pid);
 }
 
 /* NULL if it left when it should have. */
@@ -104,16 +82,9 @@ bool crew_check(Crew *crew, GError **error)
 bool crew_start(Crew *crew, int file, GError **error)
 {
     crew->board->shift = SHIFT_STARTING;
-    int failure = worker_spawn(crew->board_fd, file, &crew->pid);
-    if (failure)
-        return raise_errno(error, failure, "cannot start a load worker");
-    crew->pidfd = pidfd_open(crew->pid, 0);
-    if (crew->pidfd < 0) {
-        failure = errno;
-        kill(crew->pid, SIGKILL);
-        waitpid(crew->pid, NULL, 0);
-        return raise_errno(error, failure, "cannot get hold of a load worker");
-    }
+    crew->pidfd = worker_spawn(crew->board_fd, file, &crew->pid);
+    if (crew->pidfd < 0)
+        return raise_errno(error, errno, "cannot start a load worker");
     Instant deadline = clock_now() + START_PATIENCE;
     while (crew->board->shift == SHIFT_STARTING && !pidfd_ends_within(crew->pidfd, MILLISECOND))
         if (clock_now() > deadline)
