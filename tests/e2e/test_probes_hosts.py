@@ -36,8 +36,8 @@ def test_struck_hosts_are_compared_with_their_control(box):
     slowed = fault("net.delay", 0.6, hosts="h1", expect=expect)
     probes = {"site": SITE}
 
-    result = farm.run(slowed, probes=probes).verdict("failed")
-    assert "struck hosts" in result["reason"] and "control 1" in result["reason"]
+    result = farm.run(slowed | {"delay": "300ms"}, probes=probes).verdict("failed")
+    assert expect[0] in result["reason"] and "struck hosts" in result["reason"]
     # Every host takes 100 ms, and the fault adds next to nothing.
     farm.run(slowed | {"delay": "1ms"}, probes=probes).verdict("passed")
 
