@@ -38,6 +38,7 @@ typedef struct {
     const GArray *probes;  /* ProbeFigures */
     const GArray *steps;   /* StepResult */
     const json_t *gates;   /* the approvals that are awaited: each {gate, question} */
+    const GArray *checks;  /* CheckResult: those judged so far */
 } Snapshot;
 
 #define SNAPSHOT_INTERVAL (250 * MILLISECOND)

@@ -120,5 +120,8 @@ Result *result_from_json(const json_t *json);
 /* Its `steps`, of StepResult. With `spreads`, each has `by_host`. */
 json_t *steps_to_json(const GArray *steps, bool spreads);
 
+/* Its `checks`, of CheckResult. */
+json_t *checks_to_json(const GArray *checks);
+
 /* The command's status if that is not 0, else the verdict's. */
 int result_exit_status(const Result *result);

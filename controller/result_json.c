@@ -127,12 +127,16 @@ static json_t *check_to_json(const CheckResult *check)
         check->pattern, "figures", check->figures, "breaking_point", check->breaking_point);
 }
 
+json_t *checks_to_json(const GArray *checks)
+{
+    json_t *array = json_array();
+    ARRAY_FOREACH (const CheckResult, check, checks)
+        json_array_append_new(array, check_to_json(check));
+    return array;
+}
+
 json_t *result_to_json(const Result *result)
 {
-    json_t *checks = json_array();
-    ARRAY_FOREACH (const CheckResult, check, result->checks)
-        json_array_append_new(checks, check_to_json(check));
-
     json_t *json =
         json_pack("{s:i, s:o, s:o, s:s, s:o, s:b, s:I}", "version", RESULT_VERSION, "id",
                   json_text_or_null(result->id), "name", json_text_or_null(result->name), "verdict",
@@ -146,7 +150,7 @@ json_t *result_to_json(const Result *result)
     json_object_set(json, "limits", result->limits ? result->limits : json_null());
     json_object_set_new(json, "steps", steps_to_json(result->steps, result->spreads));
     json_object_set_new(json, "rollback", steps_to_json(result->rollback, result->spreads));
-    json_object_set_new(json, "checks", checks);
+    json_object_set_new(json, "checks", checks_to_json(result->checks));
     json_object_set_new(json, "left", texts_to_json(result->left));
     json_object_set_new(json, "warnings", texts_to_json(result->warnings));
     return json;

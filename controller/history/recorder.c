@@ -207,11 +207,14 @@ static void recorder_on_note(void *context, Duration elapsed, const char *user, 
     recorder_add_entry(context, elapsed, user, text);
 }
 
-/* Changes with the phase and the open gates, which are stored without delay. */
+/* Changes with the phase, the open gates and the broken checks, which are stored without delay. */
 static unsigned snapshot_marks(const Snapshot *snapshot)
 {
     g_autofree char *gates = json_dumps(snapshot->gates, JSON_COMPACT);
-    return g_str_hash(gates ?: "") + snapshot->phase;
+    unsigned broken = 0;
+    ARRAY_FOREACH (const CheckResult, check, snapshot->checks)
+        broken += check->outcome == CHECK_BROKEN;
+    return g_str_hash(gates ?: "") + broken * (PHASE_DONE + 1) + snapshot->phase;
 }
 
 static json_t *snapshot_describe(const Snapshot *snapshot)
@@ -232,9 +235,10 @@ static void recorder_on_snapshot(void *context, const Snapshot *snapshot)
     unsigned marks = snapshot_marks(snapshot);
     Instant began = clock_now();
     if (began >= recorder->next_steps || marks != recorder->marks) {
-        json_object_set_new(
-            state, "result",
-            json_pack("{so}", "steps", steps_to_json(snapshot->steps, recorder->spreads)));
+        json_object_set_new(state, "result",
+                            json_pack("{so so}", "steps",
+                                      steps_to_json(snapshot->steps, recorder->spreads), "checks",
+                                      checks_to_json(snapshot->checks)));
         recorder->next_steps = began + MIN((clock_now() - began) * STEPS_COST_RATIO, SECOND);
     }
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&recorder->lock);

@@ -178,6 +178,7 @@ static void runner_show(Runner *runner)
         .probes = runner->figures,
         .steps = runner->result->steps,
         .gates = runner->gates,
+        .checks = runner->result->checks,
     };
     OBSERVE(runner, on_snapshot, &snapshot);
 }
