@@ -2,6 +2,7 @@
 
 #include "cli/asking/remote.h"
 #include "cli/output.h"
+#include "cli/running/endings.h"
 #include "cli/running/perform.h"
 #include "cli/terminal/progress.h"
 #include "common/protocol.h"
@@ -18,9 +19,11 @@ static bool files_check(const GPtrArray *order, const Options *options, GError *
     Roster *roster = NULL;
     PTR_ARRAY_FOREACH (const Evidence, evidence, order) {
         g_autoptr(GError) failure = NULL;
-        if (!evidence->experiment)
+        g_autoptr(Experiment) experiment =
+            evidence->files ? evidence_experiment(evidence, &failure) : NULL;
+        if (!evidence->files)
             g_string_append_printf(problems, "\n%s", evidence->problem);
-        else if (!experiment_check_hosts(evidence->experiment, options, &roster, &failure))
+        else if (!experiment || !experiment_check_hosts(experiment, options, &roster, &failure))
             g_string_append_printf(problems, "\n%s: %s", evidence->path, failure->message);
     }
     roster_free(roster);
@@ -49,11 +52,16 @@ static Result *evidence_run(const Evidence *evidence, const Options *options)
                          .fleet = options->fleet,
                          .set = sets,
                          .origin = (char *)"fmea"};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Experiment) experiment = evidence_experiment(evidence, &error);
+    endings_defer();
     Progress *progress = progress_new(STDERR_FILENO, false);
-    Result *result = experiment_observe(evidence->experiment, &own, progress_observer(progress));
+    Result *result = experiment ? experiment_observe(experiment, &own, progress_observer(progress))
+                                : result_from_error(NULL, error);
     progress_close(progress);
     result_print(result, false, true);
     output_aside("\n");
+    result->interrupted |= endings_restore();
     return result;
 }
 

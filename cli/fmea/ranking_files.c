@@ -14,10 +14,9 @@ static bool path_leads_to(const char *path, const struct stat *file)
 
 static bool evidence_reads(const Evidence *evidence, const struct stat *file)
 {
-    json_t *files = evidence->experiment ? experiment_files(evidence->experiment) : NULL;
     const char *path = NULL;
     const json_t *text = NULL;
-    json_object_foreach (files, path, text)
+    json_object_foreach (evidence->files, path, text)
         if (path_leads_to(path, file))
             return true;
     return path_leads_to(evidence->path, file);

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "cli/output.h"
+#include "cli/running/endings.h"
 #include "cli/terminal/verdict.h"
 #include "common/protocol.h"
 
@@ -34,6 +35,7 @@ static int background_main(const Experiment *experiment, const Options *options)
     Announcer announcer = {(int)options->announce_fd, experiment_name(experiment)};
     fcntl(announcer.fd, F_SETFD, FD_CLOEXEC);
     const Observer observer = {.on_active = announcer_on_active, .context = &announcer};
+    endings_defer();
     g_autoptr(Result) result = experiment_observe(experiment, options, observer);
     if (announcer.fd >= 0) {
         g_autoptr(json_t) object = result_to_json(result);

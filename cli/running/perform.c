@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "cli/output.h"
+#include "cli/running/endings.h"
 #include "cli/running/reports.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/verdict.h"
@@ -105,23 +106,6 @@ int result_print(const Result *result, bool json, bool aside)
         return output_text(page->text->str, status);
     output_aside(page->text->str);
     return status;
-}
-
-static void ending_pass_over(int number G_GNUC_UNUSED)
-{
-}
-
-/* A signal that comes just after the run must not cost its record and its verdict, so the first of
- * each is passed over. One that comes before the run waits until that unblocks it. */
-static void endings_defer(void)
-{
-    sigset_t endings = endings_list();
-    pthread_sigmask(SIG_BLOCK, &endings, NULL);
-    const struct sigaction once = {.sa_handler = ending_pass_over,
-                                   .sa_flags = (int)SA_RESETHAND | SA_RESTART};
-    for (int number = 1; number < NSIG; number++)
-        if (sigismember(&endings, number) == 1)
-            sigaction(number, &once, NULL);
 }
 
 int experiment_perform(const Experiment *experiment, const Invocation *invocation)

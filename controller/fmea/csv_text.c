@@ -1,7 +1,5 @@
 #include "controller/fmea/csv_text.h"
 
-#include "controller/fmea/worksheet.h"
-
 #include <csv.h>
 
 /* A spreadsheet that splits on semicolons or tabs does not honour the quotes of a file with

@@ -1,4 +1,4 @@
-/* CSV, with no knowledge of what the columns mean. csv_add_line, in worksheet.h, writes it. */
+/* CSV, with no knowledge of what the columns mean. */
 #pragma once
 
 #include "common/error.h"
@@ -22,6 +22,9 @@ char *csv_prepare(const char *text, char *separator);
 
 /* Visits each row of prepared text. False if it stopped early. Messages begin "row N". */
 bool csv_visit_rows(const char *text, char separator, CsvVisit visit, void *data, GError **error);
+
+/* Adds one line of CSV, in which no cell can become a formula. A NULL cell is empty. */
+void csv_add_line(GString *csv, const char *const *cells, size_t count);
 
 /* "A" for 0, "AA" for 26. */
 char *csv_column_name(size_t index);

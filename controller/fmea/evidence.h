@@ -21,10 +21,15 @@ const char *evidence_label(EvidenceState state);
 const char *evidence_name(EvidenceState state);
 
 typedef struct {
-    char *path;             /* from the working directory; NULL for the rows that name no file */
-    char *real_path;        /* NULL if it is missing */
-    Experiment *experiment; /* NULL if it is missing or invalid */
-    json_t *sets;           /* the "NAME=VALUE" that the file declares */
+    char *path;      /* from the working directory; NULL for the rows that name no file */
+    char *real_path; /* NULL if it is missing */
+    json_t *sets;    /* the "NAME=VALUE" that the file declares */
+
+    /* All that is kept of the experiment, as there may be thousands. Zeroed if it does not load. */
+    json_t *files;    /* from experiment_files */
+    char *digest;     /* of those */
+    GPtrArray *peers; /* char *: those of its faults */
+    bool has_hosts;
 
     EvidenceState state;
     char *note;     /* why, in one line; or NULL */
@@ -39,6 +44,9 @@ typedef struct {
 Evidence *evidence_new(const char *path, const json_t *sets);
 void evidence_free(Evidence *evidence);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Evidence, evidence_free)
+
+/* The experiment as it was then, whatever its files now hold. Only if it has `files`. */
+Experiment *evidence_experiment(const Evidence *evidence, GError **error);
 
 /* Call it once. `reach` is from reach_identify, and matters only to an experiment with `hosts`. */
 void evidence_gather(Evidence *evidence, SourceReader *reader, const char *reach,

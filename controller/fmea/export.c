@@ -1,6 +1,7 @@
 /* A ranking as JSON and as CSV. */
 #include "common/members.h"
 #include "common/protocol.h"
+#include "controller/fmea/csv_text.h"
 #include "controller/fmea/ranking.h"
 
 #define DUMP_FLAGS (JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))

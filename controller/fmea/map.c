@@ -1,8 +1,6 @@
 /* The dependency map: components on the left, and what they call on the right. */
 #include "common/text.h"
 #include "controller/fmea/ranking.h"
-#include "controller/model/model.h"
-#include "controller/report/extract.h"
 #include "controller/report/markup.h"
 
 #define SIDE_MAX_BOXES 24
@@ -56,27 +54,6 @@ static void map_join(DependencyMap *map, int caller, const char *name, EvidenceS
     map->lines[caller][callee].worst = MAX(map->lines[caller][callee].worst, state);
 }
 
-static void peers_add(GPtrArray *peers, const Step *step, const json_t *peer)
-{
-    JSON_FOREACH (item, peer)
-        peers_add(peers, step, item);
-    if (!json_is_string(peer))
-        return;
-    g_autoptr(GString) name = g_string_new(json_string_value(peer));
-    step_describe_peer_hosts(step, name);
-    if (!g_ptr_array_find_with_equal_func(peers, name->str, g_str_equal, NULL))
-        g_ptr_array_add(peers, g_strdup(name->str));
-}
-
-static void steps_list_peers(const GPtrArray *steps, GPtrArray *peers)
-{
-    PTR_ARRAY_FOREACH (const Step, step, steps) {
-        if (step->fault)
-            peers_add(peers, step, json_object_get(step->fault->json, "peer"));
-        steps_list_peers(step->children, peers);
-    }
-}
-
 static void map_take(DependencyMap *map, const Risk *risk)
 {
     const Evidence *evidence = risk->evidence;
@@ -84,12 +61,11 @@ static void map_take(DependencyMap *map, const Risk *risk)
     map->partial |= caller < 0;
     if (caller < 0)
         return;
-    g_autoptr(GPtrArray) peers = g_ptr_array_new_with_free_func(g_free);
-    if (risk->mode->dependency)
-        g_ptr_array_add(peers, g_strdup(risk->mode->dependency));
-    else if (evidence->experiment)
-        steps_list_peers(evidence->experiment->steps, peers);
-    PTR_ARRAY_FOREACH (const char, peer, peers)
+    if (risk->mode->dependency) {
+        map_join(map, caller, risk->mode->dependency, evidence->state);
+        return;
+    }
+    PTR_ARRAY_FOREACH (const char, peer, evidence->peers)
         map_join(map, caller, peer, evidence->state);
 }
 

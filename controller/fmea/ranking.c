@@ -16,10 +16,9 @@ static Evidence *gathering_load(const Gathering *gathering, const char *spelling
                                 ? g_strdup(spelling)
                                 : g_build_filename(gathering->folder, spelling, NULL);
     g_autoptr(Evidence) evidence = evidence_new(*spelling ? path : NULL, gathering->sets);
-    if (evidence->experiment) {
+    if (evidence->files) {
         /* Through a link in another folder, the same file uses other files. */
-        g_autofree char *digest = source_digest(experiment_files(evidence->experiment));
-        g_autofree char *key = g_strconcat(digest, evidence->real_path, NULL);
+        g_autofree char *key = g_strconcat(evidence->digest, evidence->real_path, NULL);
         Evidence *known = g_hash_table_lookup(gathering->by_file, key);
         if (known)
             return known;

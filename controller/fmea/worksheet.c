@@ -1,5 +1,6 @@
 #include "common/document.h"
 #include "common/text.h"
+#include "controller/fmea/csv_text.h"
 #include "controller/fmea/worksheet_fields.h"
 
 /* In MiB. YAML has the lower limit of a large document. */

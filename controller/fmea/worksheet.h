@@ -35,9 +35,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Worksheet, worksheet_free)
 /* As CSV, which worksheet_parse reads back the same. */
 GString *worksheet_to_csv(const Worksheet *worksheet);
 
-/* Adds one line of CSV, in which no cell can become a formula. A NULL cell is empty. */
-void csv_add_line(GString *csv, const char *const *cells, size_t count);
-
 static inline int failure_mode_rpn(const FailureMode *mode)
 {
     return (int)(mode->severity * mode->occurrence * mode->detection);

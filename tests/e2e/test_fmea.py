@@ -1,12 +1,14 @@
 """`squall fmea` runs a worksheet's experiments, and tells truly what they showed."""
 
+import contextlib
 import csv
 import json
 import os
 import signal
+import sqlite3
 
 from tests.harness.browser import Browser
-from tests.harness.timing import eventually
+from tests.harness.timing import eventually, pause
 
 HOST_ONLY = True
 HEADINGS = "component,failure mode,severity,occurrence,detection,experiment,dependency\n"
@@ -114,15 +116,18 @@ def test_a_cooldown_is_waited_out_and_ctrl_c_stops_the_rest(box):
 
 def test_a_break_counts_though_its_run_is_stopped_or_killed(box):
     down, hold = box.folder / "cut.down", box.folder / "hold"
-    trial(box, "cut", rollback=[{"run": ["sh", "-c", f"while [ -e {hold} ]; do sleep .05; done"]}])
+    rollback = [{"run": ["sh", "-c", f"while [ -e {hold} ]; do sleep .05; done"]}]
     sheet = box.write("sheet.csv", HEADINGS + "a,x,5,5,5,cut.yaml,\n")
 
     def phase():
         return json.loads(box.squall("history", "--json").exits(0).stdout)["runs"][0]["phase"]
 
-    for ending in signal.SIGINT, signal.SIGKILL:
+    fall = {"run": ["sh", "-c", f"[ ! -e {hold} ] || {{ touch {down}; sleep $0; }}", "${stay}"]}
+    missed = {"vars": {"stay": 0}}
+    tripped = {"vars": {"stay": 20}, "abort": "up.success < 50%", "baseline": "300ms"}
+    for ending, keys in (signal.SIGINT, missed), (signal.SIGKILL, missed), (signal.SIGKILL, tripped):
+        trial(box, "cut", fall, rollback=rollback, **keys)
         assert column(fmea(box, 0, sheet, "--run"), "evidence") == ["held"]
-        down.touch()
         hold.touch()
         run = box.squall("run", box.folder / "cut.yaml")
         eventually("the rollback", lambda: phase() == "rollback", 20)
@@ -131,6 +136,22 @@ def test_a_break_counts_though_its_run_is_stopped_or_killed(box):
         run.process.wait(20)
         down.unlink()
         assert column(fmea(box, 1, sheet, "--max-rpn", 100), "evidence") == ["broke"]
+
+
+def test_ctrl_c_while_a_run_is_being_stored_does_not_lose_it(box):
+    trial(box, "breaks", outage(box, "breaks"), rollback=[outage(box, "over")])
+    trial(box, "later")
+    sheet = box.write("sheet.csv", HEADINGS + "a,x,5,5,5,breaks.yaml,\nb,x,2,2,2,later.yaml,\n")
+    box.run({"wait": "1ms"}).exits(0)
+    with contextlib.closing(sqlite3.connect(box.state / "history.db")) as history:
+        history.execute("BEGIN IMMEDIATE")
+        command = box.squall("fmea", sheet, "--run", "--json")
+        eventually("the rollback", (box.folder / "over.down").exists, 20)
+        pause(0.4)
+        command.process.send_signal(signal.SIGINT)
+    ran = json.loads(command.exits(3).stdout)
+    assert column(ran, "evidence") == ["broke", "untested"]
+    assert column(ran, "verdict", "runs")[1] == "skipped"
 
 
 def test_an_empty_sheet_is_refused_and_a_code_page_is_named(box):
