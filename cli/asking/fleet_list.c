@@ -3,10 +3,10 @@
 #include "cli/asking/digest_print.h"
 #include "cli/output.h"
 #include "cli/terminal/lists.h"
+#include "cli/terminal/table.h"
 #include "common/protocol.h"
 #include "injector/kinds.h"
 
-enum { COLUMNS = 6 };
 #define COLUMN_MAX_WIDTH 48
 #define KINDS_MAX 3
 
@@ -53,41 +53,28 @@ static char *active_format(const json_t *active)
 
 static char **host_cells(const json_t *host)
 {
-    char *cells[COLUMNS + 1] = {
+    char *cells[] = {
         g_strdup(message_text(host, "name")),
         g_strdup(message_text(host, "state")),
         g_strdup(message_text(host, "squall")),
         labels_format(json_object_get(host, "labels")),
         active_format(json_object_get(host, "active")),
         support_format(json_object_get(host, "supported")),
+        NULL,
     };
     return g_memdup2((void *)cells, sizeof cells);
 }
 
-static void row_draw(char *const *cells, const int *widths, Tone tone, Page *page)
-{
-    for (int i = 0, column = 0; i < COLUMNS; column += widths[i++] + 2) {
-        page_pad(page, i > 0 ? MAX(column, page->column + 2) : 0);
-        page_add(page, tone, "%s", *cells[i] ? cells[i] : "-");
-    }
-    page_end_line(page);
-}
-
 static void hosts_draw(G_GNUC_UNUSED const Invocation *invocation, const json_t *digest, Page *page)
 {
-    g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
-    g_ptr_array_add(rows, (void *)g_strsplit("HOST STATE VERSION LABELS ACTIVE SUPPORTS", " ", -1));
+    g_autoptr(GPtrArray) rows = table_new(
+        (const char *[]){"HOST", "STATE", "VERSION", "LABELS", "ACTIVE", "SUPPORTS", NULL});
     const json_t *hosts = json_object_get(digest, "hosts");
     for (size_t i = 0; i < json_array_size(hosts); i++)
         g_ptr_array_add(rows, (void *)host_cells(json_array_get(hosts, i)));
-    int widths[COLUMNS] = {0};
-    for (unsigned row = 0; row < rows->len; row++)
-        for (int i = 0; i < COLUMNS; i++) {
-            int width = page_measure(page, ((char **)rows->pdata[row])[i]);
-            widths[i] = CLAMP(width, widths[i], COLUMN_MAX_WIDTH);
-        }
+    g_autofree int *starts = table_measure(rows, COLUMN_MAX_WIDTH, page);
     for (unsigned i = 0; i < rows->len; i++)
-        row_draw((char **)rows->pdata[i], widths, i == 0 ? TONE_STRONG : TONE_PLAIN, page);
+        table_draw_row((char **)rows->pdata[i], starts, i == 0 ? TONE_STRONG : TONE_PLAIN, page);
 }
 
 int fleet_list_main(const Invocation *invocation)

@@ -6,15 +6,11 @@
 #include "common/protocol.h"
 #include "common/units.h"
 #include "controller/discover/drafts.h"
+#include "controller/report/extract.h"
 
 static UnitText rate_format(const json_t *object)
 {
     return units_format(UNIT_RATE, json_number_value(json_object_get(object, "rate")));
-}
-
-static UnitText seconds_format(const json_t *object, const char *key)
-{
-    return units_format(UNIT_DURATION, json_number_value(json_object_get(object, key)) * SECOND);
 }
 
 /* "redis, by its port", "dns over udp" or "tcp". */
@@ -64,8 +60,8 @@ static void dependency_draw(const json_t *found, Page *page)
         return;
     page_pad(page, 4);
     page_paragraph(page, TONE_PLAIN, "p50 %s, p95 %s, p99 %s, max %s",
-                   seconds_format(found, "p50").text, seconds_format(found, "p95").text,
-                   seconds_format(found, "p99").text, seconds_format(found, "max").text);
+                   seconds_text(found, "p50").text, seconds_text(found, "p95").text,
+                   seconds_text(found, "p99").text, seconds_text(found, "max").text);
 }
 
 static void section_draw(const json_t *items, const char *title,
@@ -86,7 +82,7 @@ static void probe_draw(const json_t *probe, Page *page)
     page_add(page, TONE_PLAIN, "  requests %" PRId64 " (%" PRId64 " failed)",
              message_integer(probe, "requests"), message_integer(probe, "failures"));
     if (json_is_number(json_object_get(probe, "p95")))
-        page_add(page, TONE_PLAIN, ", p95 %s", seconds_format(probe, "p95").text);
+        page_add(page, TONE_PLAIN, ", p95 %s", seconds_text(probe, "p95").text);
     page_end_line(page);
     labelled_draw(page, 2, "last failure", message_text(probe, "failure"));
 }
@@ -107,7 +103,7 @@ static void files_draw(const json_t *findings, Page *page)
 void discovered_draw(const json_t *findings, Page *page)
 {
     page_paragraph(page, TONE_STRONG, "Watched %s for %s", message_text(findings, "target"),
-                   seconds_format(findings, "seconds").text);
+                   seconds_text(findings, "seconds").text);
     names_draw(page, 2, "processes", json_object_get(findings, "processes"));
     sentences_draw(json_object_get(findings, "notes"), 2, TONE_WARN, page);
     section_draw(json_object_get(findings, "listens"), "Listens on", listener_draw, page);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "cli/terminal/lists.h"
+#include "cli/terminal/table.h"
 #include "common/members.h"
 #include "common/protocol.h"
 #include "common/text.h"
@@ -58,36 +59,6 @@ static char *cell_of(const json_t *object, const char *key)
     return text_abridge(message_text(object, key), CELL_MAX);
 }
 
-/* A table's cells, as rows of text that each end with NULL. */
-static GPtrArray *rows_new(const char *const *titles)
-{
-    GPtrArray *rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
-    g_ptr_array_add(rows, g_strdupv((char **)titles));
-    return rows;
-}
-
-/* Where each column ends, with the gap after it. */
-static int *rows_measure(const GPtrArray *rows, const Page *page)
-{
-    unsigned count = g_strv_length(rows->pdata[0]);
-    int *ends = g_new0(int, count);
-    for (unsigned i = 0; i < count; i++) {
-        for (unsigned j = 0; j < rows->len; j++)
-            ends[i] = MAX(ends[i], page_measure(page, ((char **)rows->pdata[j])[i]));
-        ends[i] += GAP + (i > 0 ? ends[i - 1] : 0);
-    }
-    return ends;
-}
-
-static void titles_draw(char *const *titles, const int *ends, Page *page)
-{
-    for (unsigned i = 0; titles[i]; i++) {
-        page_pad(page, i > 0 ? ends[i - 1] : 0);
-        page_add(page, TONE_FAINT, "%s", titles[i]);
-    }
-    page_end_line(page);
-}
-
 static char **run_cells(const json_t *run)
 {
     char *cells[] = {cell_of(run, "id"),
@@ -108,18 +79,18 @@ void past_runs_draw(const json_t *summaries, Page *page)
         page_paragraph(page, TONE_PLAIN, NO_RUNS);
         return;
     }
-    g_autoptr(GPtrArray) rows = rows_new(
+    g_autoptr(GPtrArray) rows = table_new(
         (const char *[]){"RUN", "STARTED", "VERDICT", "NAME", "TOOK", "BY", "FAULTS", NULL});
     for (size_t i = 0; i < json_array_size(summaries); i++)
         g_ptr_array_add(rows, run_cells(json_array_get(summaries, i)));
-    g_autofree int *ends = rows_measure(rows, page);
+    g_autofree int *starts = table_measure(rows, G_MAXINT, page);
     page->clip = true;
-    titles_draw(rows->pdata[0], ends, page);
+    table_draw_row(rows->pdata[0], starts, TONE_FAINT, page);
     for (unsigned i = 1; i < rows->len; i++) {
         char **cells = rows->pdata[i];
         Tone tone = run_look(json_array_get(summaries, i - 1))->tone;
         for (unsigned j = 0; cells[j] && (cells[j + 1] || *cells[j]); j++) {
-            page_pad(page, j > 0 ? ends[j - 1] : 0);
+            table_move(starts, j, page);
             page_add(page, j == VERDICT ? tone : TONE_PLAIN, "%s", cells[j]);
         }
         page_end_line(page);
@@ -173,24 +144,24 @@ void past_trends_draw(const json_t *trends, Page *page)
     }
     bool unicode = page->style.unicode;
     g_autoptr(GPtrArray) rows =
-        rows_new((const char *[]){"NAME", "PASSED", "VERDICTS", "RECOVERY", NULL});
+        table_new((const char *[]){"NAME", "PASSED", "VERDICTS", "RECOVERY", NULL});
     for (size_t i = 0; i < json_array_size(trends); i++)
         g_ptr_array_add(rows, trend_cells(json_array_get(trends, i), unicode));
-    g_autofree int *ends = rows_measure(rows, page);
+    g_autofree int *starts = table_measure(rows, G_MAXINT, page);
     page->clip = true;
-    titles_draw(rows->pdata[0], ends, page);
+    table_draw_row(rows->pdata[0], starts, TONE_FAINT, page);
     for (unsigned i = 1; i < rows->len; i++) {
         char **cells = rows->pdata[i];
         page_add(page, TONE_STRONG, "%s", cells[NAME]);
-        page_pad(page, ends[NAME]);
+        table_move(starts, PASSED, page);
         page_add(page, TONE_PLAIN, "%s", cells[PASSED]);
-        page_pad(page, ends[PASSED]);
+        table_move(starts, VERDICTS, page);
         const json_t *latest = json_object_get(json_array_get(trends, i - 1), "latest");
         for (size_t j = 0; j < json_array_size(latest); j++) {
             const struct Look *look = run_look(json_array_get(latest, j));
             page_add(page, look->tone, "%s", unicode ? look->symbol : look->letter);
         }
-        page_pad(page, ends[VERDICTS]);
+        table_move(starts, RECOVERY, page);
         page_add(page, TONE_ACCENT, "%s", cells[RECOVERY]);
         page_end_line(page);
     }
