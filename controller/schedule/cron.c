@@ -134,11 +134,12 @@ int64_t cron_next(const Cron *cron, int64_t after)
     for (int64_t day = today; day < today + SEARCH_DAYS; day++) {
         if (!cron_allows_day(cron, day))
             continue;
-        for (int64_t minute = day == today ? start % DAY_MINUTES : 0; minute < DAY_MINUTES;
-             minute++)
-            if (cron_allows(cron, CRON_HOUR, minute / 60) &&
-                cron_allows(cron, CRON_MINUTE, minute % 60))
+        for (int64_t minute = day == today ? start % DAY_MINUTES : 0; minute < DAY_MINUTES;) {
+            bool in_hour = cron_allows(cron, CRON_HOUR, minute / 60);
+            if (in_hour && cron_allows(cron, CRON_MINUTE, minute % 60))
                 return day * DAY_SECONDS + minute * 60;
+            minute += in_hour ? 1 : 60 - minute % 60;
+        }
     }
     return NEVER;
 }

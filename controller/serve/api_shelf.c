@@ -96,8 +96,7 @@ void api_start_run(Exchange *exchange)
 
 void api_list_schedules(Exchange *exchange)
 {
-    g_autoptr(json_t) described = scheduler_describe(exchange->server->scheduler);
-    json_t *reply = json_deep_copy(described);
+    json_t *reply = scheduler_describe(exchange->server->scheduler);
     problems_censor(json_object_get(reply, "schedules"), exchange->bearer.role);
     exchange_answer(exchange, STATUS_OK, reply);
 }
