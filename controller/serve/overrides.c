@@ -10,8 +10,8 @@ static Leeway leeway_within(Leeway outer, const char *key)
     static const char *const wording[] = {"description", "vars", NULL};
     static const char *const times[] = {"baseline", "recovery", "seed", NULL};
     static const char *const judging[] = {"name", "approve", "until", NULL};
-    static const char *const aiming[] = {"run",  "target", "hosts",  "peer",
-                                         "port", "path",   "signal", NULL};
+    static const char *const aiming[] = {"run",    "target", "hosts",  "peer", "port",  "path",
+                                         "signal", "except", "device", "host", "names", NULL};
     if (outer != LEEWAY_TOP && outer != LEEWAY_STEP)
         return outer;
     if (g_str_equal(key, "steps") || g_str_equal(key, "parallel"))

@@ -62,12 +62,13 @@ static const char main_file[] =
     "name: day-${title}\n"
     "vars: {title: a, delay: 5ms, label: b, bound: 1s, tool: 'true', count: '1', port: '80', unit: "
     "c,\n"
-    "       peer: ':1', floor: 50%, turns: '2', other: inner.yaml, kind: net.delay}\n"
+    "       peer: ':1', floor: 50%, turns: '2', other: inner.yaml, kind: net.delay,\n"
+    "       spared: 1a}\n"
     "probes: {web: {http: 'http://127.0.0.1:${port}/'}}\n"
     "abort: web.success < ${floor}\n"
     "steps:\n"
     "  - {name: '${label}', fault: '${kind}', delay: '${delay}', target: {unit: '${unit}'},\n"
-    "     peer: '${peer}', for: 5s, expect: 'web.p95 < ${bound}'}\n"
+    "     peer: '${peer}', except: '${spared}', for: 5s, expect: 'web.p95 < ${bound}'}\n"
     "  - {run: [sleep, '${count}']}\n"
     "  - {wait: 1s, repeat: '${turns}'}\n"
     "  - {use: '${other}', vars: {program: '${tool}', pause: '${delay}'}}\n";
@@ -79,11 +80,11 @@ static void a_token_sets_only_amounts_conditions_and_wording(void **state G_GNUC
     static const struct {
         const char *set, *refusal;
     } cases[] = {
-        {"delay=1m30s", NULL},  {"delay=0.5s", NULL},    {"label=any text", NULL},
-        {"bound=20ms", NULL},   {"tool=true", NULL},     {"tool=false", "'run'"},
-        {"count=2", "'run'"},   {"port=81", "'probes'"}, {"unit=d", "'target'"},
-        {"peer=:2", "'peer'"},  {"floor=1%", "'abort'"}, {"title=b", "'name'"},
-        {"turns=3", "'steps'"},
+        {"delay=1m30s", NULL},  {"delay=0.5s", NULL},      {"label=any text", NULL},
+        {"bound=20ms", NULL},   {"tool=true", NULL},       {"tool=false", "'run'"},
+        {"count=2", "'run'"},   {"port=81", "'probes'"},   {"unit=d", "'target'"},
+        {"peer=:2", "'peer'"},  {"floor=1%", "'abort'"},   {"title=b", "'name'"},
+        {"turns=3", "'steps'"}, {"spared=2b", "'except'"},
     };
     g_autoptr(json_t) files = json_pack("{ssss}", "day.yaml", main_file, "inner.yaml", inner_file);
     g_autoptr(Experiment) experiment =
