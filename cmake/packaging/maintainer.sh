@@ -26,7 +26,7 @@ role() {
     parent=$(sed -n 's/^PPid:\t//p' "$1/status")
     case $(cut -z -d '' -f 2 "$1/cmdline" | tr -d '\0') in
     agent) echo agent ;;
-    warden | keeper | scout | load) echo helper ;;
+    warden | keeper | scout | load-worker) echo helper ;;
     *) [ "$(readlink "/proc/$parent/exe")" = "$2" ] && echo helper || echo controller ;;
     esac
 }
@@ -81,7 +81,12 @@ recover() {
 case $DPKG_MAINTSCRIPT_NAME:$1 in
 postinst:configure)
     reload_units
-    [ -z "${2:-}" ] || units try-restart squall-serve.service squall-agent.service
+    if [ -n "${2:-}" ]; then
+        # In end_all's order. A run that lost its agent would start an old one in the unit's place.
+        units try-restart squall-serve.service
+        terminate "$old_program" controller
+        units try-restart squall-agent.service
+    fi
     end_all "$old_program"
     ;;
 prerm:remove)

@@ -165,7 +165,8 @@ def explain(error: BaseException) -> None:
 def expand(name: str, function: Callable[..., None], host_only: bool) -> Iterator[Test]:
     needs = next((p for p in inspect.signature(function).parameters if p in KERNELS), None)
     kernels = getattr(function, "kernels", {"host"} if host_only else KERNELS[needs])
-    unmet = set(sample := getattr(function, "sample", ()))
+    sample = getattr(function, "sample", None)
+    unmet = set(sample or ())
     axes = getattr(function, "axes", {})
     choices = [values.items() if isinstance(values, dict) else [(str(v), v) for v in values]
                for values in axes.values()]
@@ -175,7 +176,7 @@ def expand(name: str, function: Callable[..., None], host_only: bool) -> Iterato
         values = {axis: value for axis, (_, value) in zip(axes, choice)}
         yield Test(f"{name}[{label}]" if choice else name, functools.partial(function, **values),
                    needs, Placement("host" in kernels, "guest" in kernels,
-                                    not sample or label in sample,
+                                    sample is None or label in sample,
                                     getattr(function, "unsanitized", "")))
     assert not unmet, f"{name} has no such cases: {unmet}"
 
