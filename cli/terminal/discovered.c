@@ -5,6 +5,7 @@
 #include "cli/terminal/lists.h"
 #include "common/protocol.h"
 #include "common/units.h"
+#include "controller/discover/dependency.h"
 #include "controller/discover/drafts.h"
 #include "controller/report/extract.h"
 
@@ -29,13 +30,9 @@ static void protocol_draw(const json_t *found, Page *page)
 static void listener_draw(const json_t *listener, Page *page)
 {
     const char *address = message_text(listener, "address");
-    int64_t port = message_integer(listener, "port");
+    g_autofree char *endpoint = finding_endpoint(listener, address);
     page_pad(page, 2);
-    if (port == 0)
-        page_add(page, TONE_ACCENT, "%s", address);
-    else
-        page_add(page, TONE_ACCENT, strchr(address, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64, address,
-                 port);
+    page_add(page, TONE_ACCENT, "%s", message_integer(listener, "port") ? endpoint : address);
     protocol_draw(listener, page);
     page_pad(page, 4);
     page_paragraph(page, TONE_PLAIN, "%s, connections %" PRId64, rate_format(listener).text,

@@ -46,6 +46,12 @@ char *slug_make(const char *text)
     return g_strcanon(g_ascii_strdown(start, -1), G_CSET_a_2_z G_CSET_DIGITS "._-", '-');
 }
 
+char *finding_endpoint(const json_t *found, const char *address)
+{
+    return g_strdup_printf(strchr(address, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64, address,
+                           message_integer(found, "port"));
+}
+
 Duration finding_duration(const json_t *object, const char *key)
 {
     double seconds = json_number_value(json_object_get(object, key));
@@ -73,9 +79,7 @@ static char *peer_choose(const json_t *found)
     const char *address = json_string_value(json_array_get(json_object_get(found, "addresses"), 0));
     if (!address)
         return NULL;
-    g_autofree char *numeric =
-        g_strdup_printf(strchr(address, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64, address,
-                        message_integer(found, "port"));
+    g_autofree char *numeric = finding_endpoint(found, address);
     return peer_is_exact(numeric, false) ? g_steal_pointer(&numeric) : NULL;
 }
 

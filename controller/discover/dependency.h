@@ -47,5 +47,8 @@ extern const Mishap mishaps[];
  */
 char *slug_make(const char *text);
 
+/* "10.0.0.1:80" or "[::1]:80", of an address and the `port` of a finding. */
+char *finding_endpoint(const json_t *found, const char *address);
+
 /* A member in seconds. 0 if it is absent or null, and at most an hour. */
 Duration finding_duration(const json_t *object, const char *key);

@@ -96,8 +96,7 @@ static char *listener_address(const json_t *listener)
         return NULL;
     if (g_str_equal(address, "0.0.0.0") || g_str_equal(address, "::"))
         address = *address == ':' ? "::1" : "127.0.0.1";
-    return g_strdup_printf(strchr(address, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64, address,
-                           message_integer(listener, "port"));
+    return finding_endpoint(listener, address);
 }
 
 /* The busiest that is TCP, or NULL. */
