@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import threading
+import time
 
 from experiments.shop.duty import CHECKOUT, Settings
 from experiments.shop.stories.checkout import start_shop
@@ -75,7 +76,9 @@ def customers():
             call(CHECKOUT, "/checkout", scaled(3))
 
     def arrive():
-        while not done.wait(scaled(1 / 60)):
+        due = time.monotonic()  # by the clock, so that a busy machine does not thin them out
+        while not done.wait(max(due - time.monotonic(), 0)):
+            due += scaled(1 / 60)
             threading.Thread(target=order, daemon=True).start()
 
     threading.Thread(target=arrive, daemon=True).start()
@@ -102,7 +105,7 @@ def test_without_a_probe_the_requests_of_real_clients_are_judged(box):
     with customers():
         box.squall("discover", "--cgroup", "shop/checkout", "--out", "drafts",
                    "--for", span(0.5)).exits(0)
-        run_briefly(box, slow).verdict("passed")
+        run_briefly(box, slow, baseline=span(1), trial=span(0.7)).verdict("passed")
         weak.touch()
         assert "service.success" in run_briefly(box, erroring).verdict("failed")["reason"]
     assert "too few samples" in run_briefly(box, erroring).verdict("inconclusive")["reason"]
