@@ -19,26 +19,20 @@ static void listener_add(void *listeners, const struct inet_diag_msg *found)
 }
 
 /* A namespace that cannot be asked shows no listener: its process has just ended, as a rule. */
-static void listeners_add_beside(GHashTable *listeners, pid_t pid, GHashTable *seen)
-{
-    g_autoptr(Netns) netns = netns_of_process(pid, NULL);
-    if (!netns || !g_hash_table_add(seen, GSIZE_TO_POINTER(netns->inode)))
-        return;
-    g_autoptr(Netlink) netlink = netlink_open(netns, NETLINK_SOCK_DIAG, NULL);
-    if (netlink)
-        sockets_visit(netlink, (SocketFilter){IPPROTO_TCP, 1U << TCP_LISTEN, 0}, listener_add,
-                      listeners, NULL);
-}
-
 static GHashTable *listeners_survey(const Selection *selection, bool here_too)
 {
     GHashTable *listeners = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    if (here_too)
-        listeners_add_beside(listeners, 0, seen);
-    ARRAY_FOREACH (const Process, process, selection->processes)
-        if (!g_hash_table_contains(seen, GSIZE_TO_POINTER(process->netns)))
-            listeners_add_beside(listeners, process->pid, seen);
+    g_autoptr(GArray) processes = g_array_copy(selection->processes);
+    Process own;
+    if (here_too && process_read(getpid(), &own))
+        g_array_append_val(processes, own);
+    g_autoptr(GPtrArray) namespaces = netns_of_processes(processes, NULL);
+    PTR_ARRAY_FOREACH (const Netns, netns, namespaces) {
+        g_autoptr(Netlink) netlink = netlink_open(netns, NETLINK_SOCK_DIAG, NULL);
+        if (netlink)
+            sockets_visit(netlink, (SocketFilter){IPPROTO_TCP, 1U << TCP_LISTEN, 0}, listener_add,
+                          listeners, NULL);
+    }
     return listeners;
 }
 

@@ -193,8 +193,8 @@ static void muster_greet(Muster *muster, pid_t thread, pid_t pid)
 /* Returns how many threads it has newly seized or just missed, or -1 with errno set. */
 static int muster_seize(Muster *muster, pid_t pid)
 {
-    int changes = 0;
     g_autoptr(GArray) threads = process_threads(pid);
+    int changes = 0, listed = (int)threads->len;
     ARRAY_FOREACH (const pid_t, thread, threads) {
         if (thread_status(*thread).tracer == gettid()) {
             const Tracee *tracee = muster_find(muster, *thread);
@@ -220,8 +220,7 @@ static int muster_seize(Muster *muster, pid_t pid)
     }
     /* A listing stops short at a thread that ends just then. */
     ThreadStatus first = thread_status(pid);
-    return changes +
-           (first.threads != (int)threads->len || (status_is_alive(first) && !first.tracer));
+    return changes + (first.threads != listed || (status_is_alive(first) && !first.tracer));
 }
 
 /* Only names are compared here. The other keys may be slow to look up, so the worker does that. */
