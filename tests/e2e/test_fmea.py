@@ -125,7 +125,8 @@ def test_a_break_counts_though_its_run_is_stopped_or_killed(box):
     fall = {"run": ["sh", "-c", f"[ ! -e {hold} ] || {{ touch {down}; sleep $0; }}", "${stay}"]}
     missed = {"vars": {"stay": 0}}
     tripped = {"vars": {"stay": 20}, "abort": "up.success < 50%", "baseline": "300ms"}
-    for ending, keys in (signal.SIGINT, missed), (signal.SIGKILL, missed), (signal.SIGKILL, tripped):
+    for ending, keys in ((signal.SIGINT, missed), (signal.SIGKILL, missed),
+                         (signal.SIGKILL, tripped)):
         trial(box, "cut", fall, rollback=rollback, **keys)
         assert column(fmea(box, 0, sheet, "--run"), "evidence") == ["held"]
         hold.touch()
