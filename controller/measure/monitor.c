@@ -132,28 +132,16 @@ void monitor_close_trial(Monitor *monitor, Trial *trial, GArray *checks)
     monitor_drop_trial(monitor, trial);
 }
 
-static Reading trial_read_latest(const Trial *trial)
-{
-    const Span *span = trial->spans->pdata[0];
-    if (span->judged)
-        return span->latest;
-    Reading reading = window_judge(span->window, MAX(span->length, SECOND));
-    if (span->length) {
-        reading.outcome = CHECK_UNKNOWN;
-        reading.doubt = DOUBT_FEW;
-    }
-    return reading;
-}
-
 bool trial_is_attained(const Trial *trial)
 {
-    return trial_read_latest(trial).outcome == CHECK_HELD;
+    return span_judge_latest(trial->spans->pdata[0]).outcome == CHECK_HELD;
 }
 
 CheckResult monitor_close_wait(Monitor *monitor, Trial *trial)
 {
-    Reading reading = trial_read_latest(trial);
-    CheckResult check = window_report(((const Span *)trial->spans->pdata[0])->window, &reading);
+    const Span *span = trial->spans->pdata[0];
+    Reading reading = span_judge_latest(span);
+    CheckResult check = window_report(span->window, &reading);
     monitor_drop_trial(monitor, trial);
     return check;
 }

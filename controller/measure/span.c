@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* In this time, each host of a `calls` probe gives a reading. */
+#define CALLS_ROUND (100 * MILLISECOND)
+
 Span *span_new(const Condition *condition, double limit, Instant from, Instant until, bool slides)
 {
     Duration length = condition_test_window(condition);
@@ -78,6 +81,7 @@ static Reading span_read(const Span *span, Duration length)
 static void span_judge_window(Span *span, Instant end)
 {
     span->latest = span_read(span, span->length);
+    span->latest_end = end;
     if (!span->judged || reading_is_worse(span->condition, &span->latest, &span->worst))
         span->worst = span->latest;
     if (span->latest.outcome == CHECK_BROKEN && !span->onset)
@@ -110,6 +114,11 @@ void span_add(Span *span, const Observation *observation)
     if (last < span->from || start >= span->until ||
         observation_is_void(observation, span->condition))
         return;
+    /* This one may push the earliest out of the first window. */
+    if (span->length && span->begun && !span->judged &&
+        start + EDGE_SLACK >= span->from + span->length)
+        span_judge_window(span, start);
+    span->begun = true;
     span_take(span, observation);
     if (observation->outcome == SAMPLE_FAILED) {
         if (!span->last_failure || start - span->last_failure > span->length / 2)
@@ -122,13 +131,44 @@ void span_add(Span *span, const Observation *observation)
     /* Before the next request of one host, those of others may start. */
     const NamedProbe *probe = span->condition->probe;
     Duration covered = start + (probe->hosts ? 0 : probe_interval(probe)) - span->from;
-    if (span->length && (missing || covered + EDGE_SLACK >= span->length))
+    if (span->length && covered + EDGE_SLACK >= span->length)
         span_judge_window(span, last);
+}
+
+static Reading reading_doubt(Reading reading)
+{
+    reading.outcome = CHECK_UNKNOWN;
+    reading.doubt = reading.doubt == DOUBT_GAP ? DOUBT_GAP : DOUBT_FEW;
+    return reading;
 }
 
 Reading span_judge(const Span *span)
 {
-    return span->judged ? span->worst : span_read(span, span->until - span->from);
+    if (span->judged)
+        return span->worst;
+    Reading reading = span_read(span, span->until - span->from);
+    return span->until > span->from ? reading : reading_doubt(reading);
+}
+
+/* The latest reading is one host's, so it takes a round of them all with no bad one. */
+static Reading span_judge_round(const Span *span)
+{
+    const NamedProbe *probe = span->condition->probe;
+    Duration round = probe_is_passive(probe->spec) ? CALLS_ROUND : probe_interval(probe);
+    if (span->last_bad_start > span->latest_end - round + EDGE_SLACK)
+        return span->last_bad;
+    return span->latest_end - span->from + EDGE_SLACK >= round ? span->latest
+                                                               : reading_doubt(span->latest);
+}
+
+Reading span_judge_latest(const Span *span)
+{
+    const Condition *condition = span->condition;
+    if (span->judged)
+        return condition->probe->hosts && !condition->window ? span_judge_round(span)
+                                                             : span->latest;
+    Reading reading = window_judge(span->window, MAX(span->length, SECOND));
+    return span->length ? reading_doubt(reading) : reading;
 }
 
 CheckResult span_report(const Span *span)

@@ -11,9 +11,12 @@ typedef struct {
     Duration length;    /* of its windows, or 0 */
     Instant from, until;
 
+    bool begun; /* it has taken a sample, or a gap */
+
     /* Of the windows judged so far. */
     bool judged;
     Reading worst, latest;
+    Instant latest_end;
     Reading last_bad;
     Instant last_bad_start; /* where that window's first request lies, or INT64_MIN */
 
@@ -37,5 +40,8 @@ void span_add(Span *span, const Observation *observation);
 /* The judgement, once every request before `until` has been added. */
 Reading span_judge(const Span *span);
 
-/* The same as a result, with no phase. */
+/* For a condition that is waited for: how it stands now. */
+Reading span_judge_latest(const Span *span);
+
+/* What span_judge says, as a result with no phase. */
 CheckResult span_report(const Span *span);

@@ -10,7 +10,7 @@ enum { HOSTS = 3 };
 /* Host 0 is struck. Each makes a request every 10 ms, whose report may take a while. */
 typedef struct {
     Duration latency, lag, delay;
-    Instant silent_from;
+    Instant silent_from, fails_at;
     double value;
     bool fails;
 } Manner;
@@ -21,6 +21,7 @@ typedef struct {
     Trial *trial;
     GArray *checks;
     Instant tripped_at;
+    bool attained; /* at some time, if its first expectation were waited for */
 } Play;
 
 static void play_clear(Play *play)
@@ -42,13 +43,14 @@ static bool host_report(Confluence *confluence, unsigned host, const Manner *man
         return false;
     Duration interval = 10 * MILLISECOND;
     Instant start = at - manner->latency;
+    bool fails = manner->fails || (manner->fails_at && start == manner->fails_at);
     if (at % interval == 0)
         confluence_begin(confluence, host, at / interval, at + host * MILLISECOND);
     if (start >= 0 && start % interval == 0)
         confluence_finish(confluence, host,
                           &(Sample){start / interval, .end = at + host * MILLISECOND,
                                     .lag = manner->lag, .value = manner->value,
-                                    .outcome = manner->fails ? SAMPLE_FAILED : SAMPLE_OK},
+                                    .outcome = fails ? SAMPLE_FAILED : SAMPLE_OK},
                           now);
     confluence_hear(confluence, host, at + host * MILLISECOND);
     return confluence_judge(confluence, now);
@@ -79,6 +81,7 @@ static Play play_run(const char *rest, const Manner manners[HOSTS])
 {
     Play play = play_open(rest);
     Confluence *confluence = monitor_probe_confluence(play.monitor, 0);
+    const Step *first = play.experiment->steps->pdata[0];
     for (Instant now = 0; now < 6 * SECOND; now += MILLISECOND) {
         confluence_mark(confluence, 0, now >= SECOND, now);
         bool tripped = monitor_tick(play.monitor, now);
@@ -86,6 +89,7 @@ static Play play_run(const char *rest, const Manner manners[HOSTS])
             tripped |= host_report(confluence, host, &manners[host], now);
         monitor_digest(play.monitor);
         play.tripped_at = MIN(play.tripped_at, tripped ? now : NEVER);
+        play.attained |= play.trial && first->expect->len && trial_is_attained(play.trial);
         if (play.trial && monitor_trial_is_complete(play.monitor, play.trial))
             monitor_close_trial(play.monitor, g_steal_pointer(&play.trial), play.checks);
     }
@@ -194,6 +198,22 @@ static void a_control_needs_hosts_and_a_fault(void **state G_GNUC_UNUSED)
     }
 }
 
+static void the_first_request_of_a_step_lies_in_a_window(void **state G_GNUC_UNUSED)
+{
+    g_auto(Play) play = play_run("steps: {wait: 2s, expect: web.failures == 0 over 1s}",
+                                 (Manner[]){{.fails_at = SECOND}, {0}, {0}});
+    assert_outcome(&play, 0, CHECK_BROKEN);
+}
+
+static void a_wait_for_a_value_is_a_wait_for_every_host(void **state G_GNUC_UNUSED)
+{
+    const char *yaml = "steps: {wait: 2s, expect: web.value < 8}";
+    g_auto(Play) most = play_run(yaml, (Manner[]){{.value = 1}, {.value = 9}, {.value = 1}});
+    assert_false(most.attained);
+    g_auto(Play) all = play_run(yaml, (Manner[]){{.value = 1}, {.value = 7}, {.value = 1}});
+    assert_true(all.attained);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +225,8 @@ int main(void)
         cmocka_unit_test(hosts_that_are_equally_slow_pass),
         cmocka_unit_test(a_control_that_squall_slowed_excuses_nothing),
         cmocka_unit_test(a_control_needs_hosts_and_a_fault),
+        cmocka_unit_test(the_first_request_of_a_step_lies_in_a_window),
+        cmocka_unit_test(a_wait_for_a_value_is_a_wait_for_every_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -124,6 +124,8 @@ static void missing_samples_neither_pass_nor_blame(void **state G_GNUC_UNUSED)
     assert_verdict(rate, VERDICT_INCONCLUSIVE, "no data");
     SIMULATE(windows, EXPECT("web.max < 1s over 1s"), .sick = missing, .every = 400);
     assert_verdict(windows, VERDICT_INCONCLUSIVE, "no data");
+    SIMULATE(early, EXPECT("web.rate >= 90/s over 1s"), .sick = missing, .sick_until = SECOND / 20);
+    assert_verdict(early, VERDICT_INCONCLUSIVE, "no data");
     SIMULATE(silent, EXPECT("web.success >= 50%"), .sick = {.lost = true}, .every = 400);
     assert_verdict(silent, VERDICT_INCONCLUSIVE, "fell silent");
 }

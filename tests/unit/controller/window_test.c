@@ -119,6 +119,19 @@ static void memory_stays_flat(void **state G_GNUC_UNUSED)
     monitor_free(monitor);
 }
 
+static void no_calls_in_no_time_show_nothing(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Experiment) experiment = experiment_require(
+        "name: a\nprobes: {out: {calls: {target: {cgroup: shop}, peer: '127.0.0.1:9'}}}\n"
+        "steps: {run: 'true', settle: 5s, expect: out.count == 0}",
+        NULL);
+    for (Duration length = 0; length <= SECOND; length += SECOND) {
+        Span *span = span_new(experiment->conditions->pdata[0], 0, HOUR, HOUR + length, false);
+        assert_int_equal(span_judge(span).outcome, length ? CHECK_HELD : CHECK_UNKNOWN);
+        span_free(span);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +139,7 @@ int main(void)
         cmocka_unit_test(a_value_must_hold_at_each_sample_or_on_average_over_a_window),
         cmocka_unit_test(an_abort_rule_takes_the_latest_value_and_trips_on_none),
         cmocka_unit_test(memory_stays_flat),
+        cmocka_unit_test(no_calls_in_no_time_show_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
