@@ -97,6 +97,9 @@ GPtrArray *steps_load(Experiment *experiment, const GArray *nodes, bool rollback
 /* Of steps that run one after another, with their delays; NEVER if it is not known. */
 Duration steps_length(const GPtrArray *steps);
 
+/* Of its baseline and its steps. Programs and approvals count as taking no time. */
+Duration experiment_length(const Experiment *experiment);
+
 /* "wait 5s", "run systemctl restart shop" */
 char *step_describe(const Step *step);
 

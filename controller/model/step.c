@@ -382,3 +382,21 @@ Duration steps_length(const GPtrArray *steps)
         length = length_add(length, length_add(step->after, step->length));
     return length;
 }
+
+static Duration steps_known_length(const GPtrArray *steps, bool parallel)
+{
+    Duration length = 0;
+    PTR_ARRAY_FOREACH (const Step, step, steps) {
+        Duration known = step->length != NEVER
+                             ? step->length
+                             : steps_known_length(step->children, step->action == ACTION_PARALLEL);
+        known = length_add(step->after, known);
+        length = parallel ? MAX(length, known) : length_add(length, known);
+    }
+    return length;
+}
+
+Duration experiment_length(const Experiment *experiment)
+{
+    return length_add(experiment->baseline, steps_known_length(experiment->steps, false));
+}

@@ -11,26 +11,11 @@ const FaultSpec *fault_task_spec(const Task *task)
     return task->completed ? task->completed : task->step->fault;
 }
 
-void fault_task_spread(Task *task)
-{
-    task->strikes = g_array_sized_new(false, false, sizeof(Strike), task->posts->len);
-    PTR_ARRAY_FOREACH (Post, post, task->posts) {
-        Strike strike = {.task = task, .post = post};
-        g_array_append_val(task->strikes, strike);
-    }
-}
-
 StepHost *strike_result(const Strike *strike)
 {
     const Task *task = strike->task;
     return &g_array_index(task_result(task)->hosts, StepHost,
                           strike - &g_array_index(task->strikes, Strike, 0));
-}
-
-Strike *strike_find(const Task *task, const Post *post)
-{
-    int place = task_find_post(task, post);
-    return place < 0 ? NULL : &g_array_index(task->strikes, Strike, place);
 }
 
 /* Sets one of a strike's flags, and keeps its task's count of them. */

@@ -125,7 +125,7 @@ void goal_close(Task *task, bool judged)
     g_autofree char *text = check_describe(&check);
     if (check.outcome == CHECK_HELD)
         runner_tell(runner, "%s: reached %s", name, text);
-    else if (!runner->stopping)
+    else if (judged || !runner->stopping)
         task_fail(task, check.outcome == CHECK_BROKEN ? VERDICT_FAILED : VERDICT_INCONCLUSIVE,
                   "in %s it did not reach %s", duration_format(runner->now - task->began).text,
                   text);

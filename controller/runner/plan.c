@@ -137,13 +137,6 @@ static void plan_on_open(void *subject, const json_t *reply, const GError *error
             plan_request(task);
 }
 
-/* As far as it is known. */
-static Duration plan_length(const Runner *runner)
-{
-    Duration steps = steps_length(runner->experiment->steps);
-    return runner->experiment->baseline + (steps == NEVER ? 0 : steps);
-}
-
 static void plan_open(Runner *runner)
 {
     const Experiment *experiment = runner->experiment;
@@ -154,7 +147,7 @@ static void plan_open(Runner *runner)
         "{s:s, s:o, s:I, s:o, s:b, s:b, s:I, s:s*}", "run", runner->setup.id, "name",
         json_text(experiment->name), "seed", (json_int_t)runner->setup.seed, "policies", policies,
         "dry_run", runner->result->dry_run, "guarded", experiment->abort->len > 0, "length_ms",
-        (json_int_t)(plan_length(runner) / MILLISECOND), "budget",
+        (json_int_t)(experiment_length(experiment) / MILLISECOND), "budget",
         experiment->spreads ? runner->setup.store : NULL);
     PTR_ARRAY_FOREACH (Post, post, runner->posts) {
         if (!post->enlisted)
@@ -182,8 +175,8 @@ static bool plan_choose_for(Task *task, GError **error)
         StepHost host = {.name = g_strdup(post->name)};
         g_array_append_val(task_result(task)->hosts, host);
     }
-    if (task->posts && step->fault)
-        fault_task_spread(task);
+    if (task->posts)
+        task_spread(task);
     return task->posts != NULL;
 }
 
@@ -201,7 +194,8 @@ static bool plan_needs_this_host(const Runner *runner)
 
 static bool plan_admit_hosts(Runner *runner, GError **error)
 {
-    Venture venture = {runner->experiment->abort->len > 0, false, plan_length(runner)};
+    Venture venture = {runner->experiment->abort->len > 0, false,
+                       experiment_length(runner->experiment)};
     bool strikes = false;
     PTR_ARRAY_FOREACH (const Post, post, runner->posts) {
         strikes |= post->struck;

@@ -26,8 +26,6 @@ static void on_planned(void *subject, const json_t *reply G_GNUC_UNUSED, const G
 
 void remote_task_plan(Task *task)
 {
-    if (!task->strikes)
-        fault_task_spread(task);
     ARRAY_FOREACH (Strike, strike, task->strikes) {
         task->runner->plans_awaited++;
         session_request(strike->post->session, "execute", order_new(task, true), on_planned,

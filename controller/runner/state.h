@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct Task Task;
 
-/* A fault on one of its hosts. */
+/* A fault, or a program with `hosts`, on one of its hosts. */
 typedef struct {
     Task *task;
     Post *post;
@@ -241,6 +241,10 @@ StepResult *task_result(const Task *task);
 /* The place of that post among the task's, or -1. */
 int task_find_post(const Task *task, const Post *post);
 
+/* Gives it a Strike for each of its posts. */
+void task_spread(Task *task);
+Strike *strike_find(const Task *task, const Post *post); /* or NULL */
+
 /* True once every step is over or skipped. */
 bool sequence_advance(Sequence *sequence);
 void sequence_interrupt(Sequence *sequence);
@@ -340,9 +344,6 @@ void remote_task_on_lost(Task *task, Post *post);
 
 const FaultSpec *fault_task_spec(const Task *task);
 
-/* Gives it a Strike for each of its posts. */
-void fault_task_spread(Task *task);
-Strike *strike_find(const Task *task, const Post *post); /* or NULL */
 StepHost *strike_result(const Strike *strike);
 void fault_task_start(Task *task);
 

@@ -67,6 +67,21 @@ int task_find_post(const Task *task, const Post *post)
     return found ? (int)(found - task->posts->pdata) : -1;
 }
 
+void task_spread(Task *task)
+{
+    task->strikes = g_array_sized_new(false, false, sizeof(Strike), task->posts->len);
+    PTR_ARRAY_FOREACH (Post, post, task->posts) {
+        Strike strike = {.task = task, .post = post};
+        g_array_append_val(task->strikes, strike);
+    }
+}
+
+Strike *strike_find(const Task *task, const Post *post)
+{
+    int place = task_find_post(task, post);
+    return place < 0 ? NULL : &g_array_index(task->strikes, Strike, place);
+}
+
 static Sequence *task_sequence(const Task *task)
 {
     Runner *runner = task->runner;
@@ -221,10 +236,15 @@ static bool task_may_widen(Task *task)
     const Task *last = task->runner->tasks->pdata[task->number - 2]; /* numbers start at 1 */
     StepStatus status = task_result(last)->status;
     bool held = status == STEP_DONE && !last->doubted && fault_task_has_struck(last);
-    if (!held && status != STEP_PENDING)
-        runner_tell(task->runner, "%s: not started, as the last wave was not shown to be harmless",
-                    task_result(task)->name);
-    return held;
+    if (held || status == STEP_PENDING)
+        return held;
+    g_autofree char *text =
+        g_strconcat(task_result(task)->name,
+                    ": not started, as the last wave was not shown to be harmless", NULL);
+    runner_tell(task->runner, "%s", text);
+    /* The last wave's final counters may yet show that it struck. */
+    result_add_finding(task->runner->result, VERDICT_INCONCLUSIVE, text);
+    return false;
 }
 
 static void task_advance(Task *task);

@@ -19,8 +19,7 @@ static char *agenda_find_blackout(const Agenda *agenda, const Experiment *experi
         g_ptr_array_add(policies, (Policy *)agenda->policy);
     if (experiment->limits)
         g_ptr_array_add(policies, experiment->limits);
-    Duration steps = steps_length(experiment->steps);
-    Duration length = experiment->baseline + (steps == NEVER ? 0 : steps);
+    Duration length = experiment_length(experiment);
     g_autoptr(GError) error = NULL;
     return policies_admit_time(policies, start, length, &error) ? NULL : g_strdup(error->message);
 }

@@ -167,6 +167,23 @@ static void mistakes_are_named(void **state G_GNUC_UNUSED)
     }
 }
 
+static void a_rollback_that_waits_in_vain_is_owed_after_an_abort_too(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(run, WEB "steps: {wait: 1m}\nrollback: {until: web.max < 1us, timeout: 5s}",
+             .cues = {{CUE_SIGNAL, SECOND}});
+    assert_verdict(run, VERDICT_ERROR, "did not reach");
+    assert_true(run.owed);
+}
+
+static void a_program_does_not_hide_the_length_of_other_steps(void **state G_GNUC_UNUSED)
+{
+    SIMULATE(run,
+             "steps: [{run: 'true', after: 1s}, {parallel: [{approve: 'go?'}, {wait: 5s}, "
+             "{repeat: 2, " DELAY ", for: 1m}]}]",
+             .dry_run = true);
+    assert_int_equal(json_integer_value(json_object_get(run.opening, "length_ms")), 121000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +198,8 @@ int main(void)
         cmocka_unit_test(repeat_takes_turns_also_inside_a_parallel),
         cmocka_unit_test(a_used_file_brings_its_guards),
         cmocka_unit_test(mistakes_are_named),
+        cmocka_unit_test(a_rollback_that_waits_in_vain_is_owed_after_an_abort_too),
+        cmocka_unit_test(a_program_does_not_hide_the_length_of_other_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -109,6 +109,9 @@ static void waves_widen_only_while_the_kpis_hold(void **state G_GNUC_UNUSED)
     SIMULATE(unknown, WAVES, .hosts = 6, LENIENT, .sick = {.outcome = SAMPLE_MISSING});
     assert_verdict(unknown, VERDICT_INCONCLUSIVE, "wave 1");
     assert_int_equal(outcome_step(&unknown, 1)->status, STEP_PENDING);
+
+    SIMULATE(late, WAVES, .hosts = 6, LENIENT, .counts_late = true);
+    assert_verdict(late, VERDICT_INCONCLUSIVE, "wave 2");
 }
 
 static void an_undo_that_never_ends_is_an_error(void **state G_GNUC_UNUSED)

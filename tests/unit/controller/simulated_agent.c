@@ -25,7 +25,8 @@ static void report(SimulatedAgent *agent, const char *type, unsigned number, Dur
     const Scenario *scenario = simulation->scenario;
     if (agent->troubled && g_strcmp0(type, scenario->withholds) == 0)
         return;
-    int matched = agent->faults[number].applied && !scenario->matches_nothing ? 7 : 0;
+    bool counted = !scenario->counts_late || g_str_equal(type, "reverted");
+    int matched = agent->faults[number].applied && counted && !scenario->matches_nothing ? 7 : 0;
     json_t *message =
         json_pack("{ss si s{si si s[s*]}}", "type", type, "fault", number, "counters", "matched",
                   matched, "affected", scenario->misses && agent->troubled ? 0 : matched, "notes",

@@ -67,6 +67,7 @@ typedef struct {
     const char *withholds; /* a type of report that it never sends */
     bool misses;           /* faults affect nothing */
     bool matches_nothing;
+    bool counts_late; /* only `reverted` shows what a fault did */
     unsigned victims;
     const char *left; /* what cannot be undone */
     unsigned agents;  /* how many can be started, unless 0 */
