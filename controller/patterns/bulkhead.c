@@ -30,22 +30,50 @@ static bool validate(void *untyped, const Node *map, GHashTable *probes, GError 
            probe_choose(&settings->spares, WANT_LOAD, map, "spares", probes, error);
 }
 
-static unsigned calls_peak(const GPtrArray *calls, Instant from)
+/* For each of the episodes, which are by start: how many are in flight as it starts, or at `from`
+ * if that is later. 0 for one that is over by then. */
+static unsigned *episodes_inflight(const GPtrArray *episodes, Instant from)
 {
     g_autoptr(GArray) ends = numbers_new();
-    PTR_ARRAY_FOREACH (const Episode, call, calls)
-        numbers_add(ends, (double)call->end);
+    for (unsigned index = 0; index < episodes->len; index++)
+        numbers_add(ends, (double)((const Episode *)episodes->pdata[index])->end);
     numbers_quantile(ends, 0);
-    unsigned begun = 0, ended = 0, peak = 0;
-    PTR_ARRAY_FOREACH (const Episode, call, calls) {
-        Instant at = MAX(call->start, from);
+    unsigned *inflight = g_new(unsigned, episodes->len);
+    for (unsigned begun = 0, ended = 0; begun < episodes->len; begun++) {
+        const Episode *episode = episodes->pdata[begun];
+        Instant at = MAX(episode->start, from);
         while (ended < begun && g_array_index(ends, double, ended) <= (double)at)
             ended++;
-        begun++;
-        if (call->end > at)
-            peak = MAX(peak, begun - ended);
+        inflight[begun] = episode->end > at ? begun + 1 - ended : 0;
     }
+    return inflight;
+}
+
+static unsigned calls_peak(const GPtrArray *calls, Instant from)
+{
+    g_autofree unsigned *inflight = episodes_inflight(calls, from);
+    unsigned peak = 0;
+    for (unsigned index = 0; index < calls->len; index++)
+        peak = MAX(peak, inflight[index]);
     return peak;
+}
+
+static void span_add_track(Span *span, const Track *track, Instant now)
+{
+    g_autoptr(GPtrArray) requests = g_ptr_array_new();
+    Stretch stretch = track_stretch(track, span->from - track->probe->spec->timeout, span->until);
+    STRETCH_FOREACH (request, stretch)
+        g_ptr_array_add(requests, (void *)request);
+    g_autofree unsigned *inflight = episodes_inflight(requests, 0);
+    for (unsigned index = 0; index < requests->len; index++) {
+        const Episode *request = requests->pdata[index];
+        span_add(span,
+                 &(Observation){request->start, episode_length(request, now), request->lag,
+                                request->value, inflight[index],
+                                .outcome = request->ending == ENDING_OK ? SAMPLE_OK : SAMPLE_FAILED,
+                                .timed_out = request->ending == ENDING_GIVEN_UP,
+                                .unanswered = request->ending == ENDING_FAILED});
+    }
 }
 
 static void spared_test(const Scene *scene, const Track *track, const Condition *condition,
@@ -54,14 +82,7 @@ static void spared_test(const Scene *scene, const Track *track, const Condition 
     const double *limit = g_hash_table_lookup(scene->limits, condition);
     Span *span =
         span_new(condition, limit ? *limit : condition->value, scene->from, scene->end, false);
-    Stretch stretch = track_stretch(track, scene->from, scene->end);
-    STRETCH_FOREACH (request, stretch)
-        span_add(span,
-                 &(Observation){request->start, episode_length(request, scene->now), request->lag,
-                                request->value,
-                                .outcome = request->ending == ENDING_OK ? SAMPLE_OK : SAMPLE_FAILED,
-                                .timed_out = request->ending == ENDING_GIVEN_UP,
-                                .unanswered = request->ending == ENDING_FAILED});
+    span_add_track(span, track, scene->now);
     Reading reading = span_judge(span);
     span_free(span);
     if (reading.outcome == CHECK_BROKEN)

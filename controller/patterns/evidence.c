@@ -54,6 +54,16 @@ bool finding_lacks_calls(Finding *finding, const Scene *scene, const Track *call
                          calls->probe->name);
 }
 
+bool requests_judge(ProbeChoice probe, RequestsJudge judge, const void *settings,
+                    const Scene *scene, Finding *finding)
+{
+    const Track *track = scene_track(scene, probe);
+    if (track_is_behind(track, scene, scene->end, true))
+        return false;
+    return finding_lacks_data(finding, scene, track, scene->end) ||
+           judge(settings, scene, track, finding);
+}
+
 void finding_say(Finding *finding, const char *format, ...)
 {
     g_autofree char *text = TEXT_OF(format);

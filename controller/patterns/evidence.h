@@ -27,6 +27,13 @@ bool finding_lacks_data(Finding *finding, const Scene *scene, const Track *track
 /* The same for a `calls` probe over the step, and also if it could not tell the calls apart. */
 bool finding_lacks_calls(Finding *finding, const Scene *scene, const Track *calls);
 
+/* For a check on one probe's requests: as PatternKind's `judge`, which it leaves to `judge` once
+ * those of the step have all ended, and none is missing. */
+typedef bool (*RequestsJudge)(const void *settings, const Scene *scene, const Track *track,
+                              Finding *finding);
+bool requests_judge(ProbeChoice probe, RequestsJudge judge, const void *settings,
+                    const Scene *scene, Finding *finding);
+
 /* Each adds to the note. The last two change the outcome too, and are true, as `judge` is then. */
 void finding_say(Finding *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool finding_break(Finding *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -146,14 +146,10 @@ static bool judge_return(const Settings *settings, const Scene *scene, const Tra
     return true;
 }
 
-static bool judge(const void *untyped, const Scene *scene, Finding *finding)
+static bool judge_step(const void *untyped, const Scene *scene, const Track *track,
+                       Finding *finding)
 {
     const Settings *settings = untyped;
-    const Track *track = scene_track(scene, settings->probe);
-    if (track_is_behind(track, scene, scene->end, true))
-        return false;
-    if (finding_lacks_data(finding, scene, track, scene->end))
-        return true;
     const Episode *first = NULL;
     double before = stretch_share(scene_baseline(scene, track), settings->mark, NEVER, &first);
     if (before > MOST_BEFORE)
@@ -177,6 +173,12 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (share < settings->share)
         return finding_break(finding, "at least %s must get it", SHARE(settings->share));
     return judge_return(settings, scene, track, finding);
+}
+
+static bool judge(const void *settings, const Scene *scene, Finding *finding)
+{
+    return requests_judge(((const Settings *)settings)->probe, judge_step, settings, scene,
+                          finding);
 }
 
 const PatternKind fallback_kind = {

@@ -74,6 +74,14 @@ static Lead lead_measure(const Track *effects, const Track *load, Instant from, 
     return lead;
 }
 
+/* While a backlog drains, the lead passes its old level on the way to a surplus. */
+static bool lead_is_rising(const Track *effects, const Track *load, Instant from, Instant until)
+{
+    Instant middle = from + (until - from) / 2;
+    return lead_measure(effects, load, from, middle).least <
+           lead_measure(effects, load, middle, until).least;
+}
+
 static bool finding_doubt_drift(Finding *finding, const Scene *scene, const Track *effects,
                                 const Track *load)
 {
@@ -147,8 +155,10 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     Lead after = lead_measure(effects, load, scene->now - window, scene->now);
     bool blurred =
         before.least == before.most && after.least <= before.most && after.least < after.most;
-    if ((after.readings == 0 || after.most < before.least || blurred) && !settings->within &&
-        scene->now < calm + window + DEFAULT_PATIENCE)
+    bool rising = after.least <= before.most &&
+                  lead_is_rising(effects, load, MAX(calm, scene->now - 2 * window), scene->now);
+    if ((after.readings == 0 || after.most < before.least || blurred || rising) &&
+        !settings->within && scene->now < calm + window + DEFAULT_PATIENCE)
         return false;
     if (before.readings == 0 || after.readings == 0)
         return finding_doubt(finding, "no data from '%s' %s the step", effects->probe->name,

@@ -95,16 +95,12 @@ void pattern_free(Pattern *pattern)
 
 bool pattern_uses(const Pattern *pattern, const NamedProbe *probe)
 {
-    bool uses = false;
     for (const Param *param = pattern->kind->params; param->name; param++) {
         const void *field = (const char *)pattern->settings + param->offset;
-        if (param->type == &param_probe && !(param->flags & PARAM_LIST))
-            uses |= ((const ProbeChoice *)field)->probe == probe;
-        else if (param->type == &param_probe)
-            ARRAY_FOREACH (const ProbeChoice, choice, *(GArray *const *)field)
-                uses |= choice->probe == probe;
+        if (param->type == &param_probe && ((const ProbeChoice *)field)->probe == probe)
+            return true;
     }
-    return uses;
+    return false;
 }
 
 CheckResult pattern_give_up(const Pattern *pattern, const char *why)
@@ -119,6 +115,10 @@ CheckResult pattern_give_up(const Pattern *pattern, const char *why)
 
 bool pattern_judge(const Pattern *pattern, const Scene *scene, CheckResult *check)
 {
+    if (scene->from >= scene->end) {
+        *check = pattern_give_up(pattern, "the step left no time to judge");
+        return true;
+    }
     g_autoptr(GString) note = g_string_new(NULL);
     g_autoptr(json_t) figures = json_object();
     Finding finding = {CHECK_HELD, UNIT_NUMBER, NAN, note, figures};

@@ -82,17 +82,16 @@ static bool tally_judge(const Tally *tally, const Settings *settings, Duration s
                              RATE(settings->at_most));
     if (tally->served == 0 || per_second(tally->served + 1, span) < least)
         return finding_break(finding, "at least %s must be served", RATE(least));
+    if (tally->refusals->len == 0)
+        finding_doubt(finding, "none was turned away, and the step is too short to tell if that "
+                               "is wrong");
     return true;
 }
 
-static bool judge(const void *untyped, const Scene *scene, Finding *finding)
+static bool judge_step(const void *untyped, const Scene *scene, const Track *track,
+                       Finding *finding)
 {
     const Settings *settings = untyped;
-    const Track *track = scene_track(scene, settings->probe);
-    if (track_is_behind(track, scene, scene->end, true))
-        return false;
-    if (finding_lacks_data(finding, scene, track, scene->end))
-        return true;
     Stretch stretch = track_stretch(track, scene->from, scene->end);
     g_autoptr(GArray) refusals = numbers_new();
     Tally tally = {.refusals = refusals};
@@ -112,6 +111,12 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
         finding_say(finding, "and %u requests were turned away in %s", refusals->len,
                     TIME(latency));
     return tally_judge(&tally, settings, span, finding);
+}
+
+static bool judge(const void *settings, const Scene *scene, Finding *finding)
+{
+    return requests_judge(((const Settings *)settings)->probe, judge_step, settings, scene,
+                          finding);
 }
 
 const PatternKind rate_limit_kind = {

@@ -19,6 +19,8 @@
 /* Totals tell how far a request goes only if this share of the calls failed. */
 #define NEARLY_ALL 0.9
 
+#define REMEDY "lower the rate of the load, or put {{id}} in a URL that reaches the dependency"
+
 #define SHOWN_WAITS 8
 #define FEWEST_FOR_TOTALS 5
 #define LONGEST_AFTERMATH MINUTE
@@ -74,6 +76,7 @@ static bool validate(void *untyped, const Node *map, GHashTable *probes, GError 
 typedef struct {
     GArray *whole;     /* of those that the step saw to their end */
     GArray *exhausted; /* of those among them that never succeeded */
+    GArray *ceased;    /* of all whose last attempt may have failed */
     GArray *any;       /* of all, as far as they went */
     GPtrArray *waits;  /* for each attempt after the first: an array of the waits before it */
     unsigned struck;   /* requests with an attempt that may have failed */
@@ -87,6 +90,7 @@ static void tally_clear(Tally *tally)
 {
     g_array_unref(tally->whole);
     g_array_unref(tally->exhausted);
+    g_array_unref(tally->ceased);
     g_array_unref(tally->any);
     g_ptr_array_unref(tally->waits);
 }
@@ -141,8 +145,12 @@ static void tally_add_waits(Tally *tally, const Chain *chain)
 /* The end of the step cuts a request's attempts short, as the next one succeeds. */
 static Tally tally_take(const Chains *chains, const Scene *scene, unsigned fan)
 {
-    Tally tally = {numbers_new(), numbers_new(), numbers_new(),
-                   g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref), .fan = fan};
+    Tally tally = {numbers_new(),
+                   numbers_new(),
+                   numbers_new(),
+                   numbers_new(),
+                   g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
+                   .fan = fan};
     Duration trail =
         chains->late ? chains_longest(chains, false) + chains_longest(chains, true) : 0;
     ARRAY_FOREACH (const Chain, chain, chains->all) {
@@ -160,12 +168,25 @@ static Tally tally_take(const Chains *chains, const Scene *scene, unsigned fan)
         tally.deserted += deserted;
         tally.unsure += !chain->sure;
         tally.most_sure = MAX(tally.most_sure, chain->sure ? count : 0);
+        if (failed || !last->status)
+            numbers_add(tally.ceased, count);
         if (over)
             numbers_add(tally.whole, count);
         if (over && failed)
             numbers_add(tally.exhausted, count);
     }
     return tally;
+}
+
+/* If few calls fail, those that are retried too often do not show in the bulk of the requests. */
+static bool tally_hints_at_excess(const Tally *tally, int64_t at_most)
+{
+    unsigned past = 0, within = 0;
+    ARRAY_FOREACH (const double, count, tally->any)
+        past += *count > (double)at_most;
+    ARRAY_FOREACH (const double, count, tally->ceased)
+        within += *count <= (double)at_most;
+    return past > within;
 }
 
 static void tally_doubt_counts(const Tally *tally, const Settings *settings, Finding *finding)
@@ -184,6 +205,8 @@ static void tally_doubt_counts(const Tally *tally, const Settings *settings, Fin
     else if (settings->at_least > 1 && tally->alike && typical <= tally->fan)
         finding_doubt(finding, "a request makes %u calls anyway, and they look like retries",
                       tally->fan);
+    else if (settings->at_most && tally_hints_at_excess(tally, settings->at_most))
+        finding_doubt(finding, "some seem to go past the limit, but attempts overlap: " REMEDY);
 }
 
 /* A wrong guess moves an attempt from one request to another, so only the bulk of them counts. */
@@ -314,10 +337,8 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
                                                        : (scene->start + scene->end) / 2);
     double requests = (double)stretch_length(track_stretch(load, from, scene->end));
     double calls = background_estimate(background, from, scene->end);
-    const char *remedy =
-        "lower the rate of the load, or put {{id}} in a URL that reaches the dependency";
     if (requests < FEWEST_FOR_TOTALS)
-        return finding_doubt(finding, "attempts overlap too much to tell apart: %s", remedy);
+        return finding_doubt(finding, "attempts overlap too much to tell apart: " REMEDY);
     /* The edges of that time cut through the attempts of the requests that are under way. */
     double mean = calls / requests;
     double cut = mean + sqrt(MAX(mean, 0) * probe_requests_in(load->probe, longest));
@@ -336,7 +357,7 @@ static bool judge_totals(const Settings *settings, const Scene *scene, const Bac
         round(mean) >= (double)settings->at_least &&
         (!settings->at_most || mean - MIN(slack, 2 * MEAN_SLACK) <= (double)settings->at_most);
     return (telling && inside && !settings->backoff && slack < 0.5) ||
-           finding_doubt(finding, "attempts overlap too much to tell more: %s", remedy);
+           finding_doubt(finding, "attempts overlap too much to tell more: " REMEDY);
 }
 
 /* Retries may come after their request has been answered, and after the step. */

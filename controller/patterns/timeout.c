@@ -5,6 +5,9 @@
 /* A caller may drop its call as soon as its own client has left. */
 #define ECHO (50 * MILLISECOND)
 
+/* A request may make its call this many times its usual length after it starts. */
+#define LEAD_FACTOR 1.5
+
 /* A call that was let hang this many times as long as others shows that theirs was no timeout. */
 #define OUTLASTING 1.5
 
@@ -28,15 +31,32 @@ static bool validate(void *settings, const Node *map, GHashTable *probes, GError
     return probe_choose(&((Settings *)settings)->calls, WANT_CALLS, map, "calls", probes, error);
 }
 
-/* The probe whose request, made as the call was, timed out just as the call was dropped; or NULL.
- */
-static const NamedProbe *call_find_deserter(const Scene *scene, const Episode *call)
+/* For each track: how long after its start a request may make a call, going by the baseline. */
+static GArray *scene_leads(const Scene *scene)
+{
+    GArray *leads = numbers_new();
+    PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
+        g_autoptr(GArray) lengths = numbers_new();
+        Stretch baseline = scene_baseline(scene, track);
+        STRETCH_FOREACH (request, baseline)
+            if (request->ending == ENDING_OK)
+                numbers_add(lengths, (double)(request->end - request->start));
+        numbers_add(leads, fmax(LEAD_FACTOR * numbers_quantile(lengths, 0.5), ECHO));
+    }
+    return leads;
+}
+
+/* The probe whose request could have made the call, and timed out as it was dropped; or NULL. */
+static const NamedProbe *call_find_deserter(const Scene *scene, const GArray *leads,
+                                            const Episode *call)
 {
     PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
-        Stretch near = track_stretch(track, call->start - ECHO, call->start);
+        if (probe_is_passive(track->probe->spec))
+            continue;
+        Duration lead = (Duration)g_array_index(leads, double, track->probe->index);
+        Stretch near = track_stretch(track, call->start - lead, call->start);
         STRETCH_FOREACH (request, near)
-            if (!probe_is_passive(track->probe->spec) && request->ending == ENDING_GIVEN_UP &&
-                llabs(call->end - request->end) <= ECHO)
+            if (request->ending == ENDING_GIVEN_UP && llabs(call->end - request->end) <= ECHO)
                 return track->probe;
     }
     return NULL;
@@ -63,6 +83,7 @@ static bool calls_expire_unreached(const GPtrArray *calls)
 
 typedef struct {
     bool expiring; /* calls that end unreached were given up */
+    const GArray *leads;
     GArray *timeouts;
     unsigned late, deserted;
     Duration longest, longest_deserted;
@@ -74,7 +95,7 @@ static void tally_add(Tally *tally, const Scene *scene, const Episode *call, Dur
 {
     bool given_up =
         call->ending == ENDING_GIVEN_UP || (call->ending == ENDING_UNREACHED && tally->expiring);
-    const NamedProbe *deserter = given_up ? call_find_deserter(scene, call) : NULL;
+    const NamedProbe *deserter = given_up ? call_find_deserter(scene, tally->leads, call) : NULL;
     tally->longest = MAX(tally->longest, length);
     tally->late += length > within;
     tally->deserted += deserter != NULL;
@@ -137,7 +158,8 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
     if (calls->len == 0)
         return finding_doubt(finding, "the target made no call during the step");
     g_autoptr(GArray) timeouts = numbers_new();
-    Tally tally = {calls_expire_unreached(calls), .timeouts = timeouts};
+    g_autoptr(GArray) leads = scene_leads(scene);
+    Tally tally = {calls_expire_unreached(calls), leads, .timeouts = timeouts};
     PTR_ARRAY_FOREACH (const Episode, call, calls)
         tally_add(&tally, scene, call, episode_length(call, MAX(track->frontier, call->start)),
                   settings->within);

@@ -28,6 +28,7 @@ typedef struct {
     bool queued;      /* it answers before the first attempt */
     bool late;        /* it answers after the first attempt */
     unsigned excess;  /* every so many requests make two more attempts */
+    unsigned sparse;  /* only one request in so many meets the fault, at its first attempt */
     unsigned lookups; /* calls that a request makes before the one that fails */
 
     unsigned threshold, batch; /* of a breaker */
@@ -90,7 +91,9 @@ static void play_request(Play *play, Instant start)
     for (unsigned lookup = 0; lookup < service->lookups; lookup++, at += 2 * HOP)
         play_call(play, at, ITEM, false);
     for (unsigned attempt = 0; attempt < attempts && !good && !shut; attempt++) {
-        good = play_call(play, at, service->named ? FIRST_ID + number : url, fault_is_on(at));
+        bool spared = service->sparse && (attempt > 0 || number % service->sparse);
+        good = play_call(play, at, service->named ? FIRST_ID + number : url,
+                         fault_is_on(at) && !spared);
         play->failures = good ? 0 : play->failures + 1;
         end = service->late && attempt > 0 ? end : at + 2 * HOP;
         at += HOP + HOP / 4 +
@@ -310,6 +313,15 @@ static void urls_in_rotation_are_not_health_checks(G_GNUC_UNUSED void **state)
            BREAKER, CHECK_HELD, "opened after");
 }
 
+static void retries_do_not_hide_among_requests_that_needed_none(G_GNUC_UNUSED void **state)
+{
+    Service service = {37, .attempts = 2, .waits = {100 * HOP}, .sparse = 10};
+    expect(service, RETRY("at_most: 1"), CHECK_UNKNOWN, "seem to go past");
+    expect(service, RETRY("at_most: 2"), CHECK_HELD, "");
+    service.attempts = 1;
+    expect(service, RETRY("at_most: 1"), CHECK_HELD, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -324,6 +336,7 @@ int main(void)
         cmocka_unit_test(large_rounds_of_trials_do_not_hide_the_opening),
         cmocka_unit_test(a_breaker_must_stay_open),
         cmocka_unit_test(urls_in_rotation_are_not_health_checks),
+        cmocka_unit_test(retries_do_not_hide_among_requests_that_needed_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
