@@ -134,7 +134,7 @@ static bool door_listen(Door *door, const struct owner *owner)
     struct end loopback = door_outbound(family);
     SocketAddress address = end_to_address(&loopback, 0);
     auto_fd low = outpost_socket(door->outpost, family, SOCK_STREAM, owner);
-    int fd = door->fd = descriptor_duplicate_high(low), yes = 1;
+    int fd = door->fd = low < 0 ? -1 : descriptor_duplicate_high(low), yes = 1;
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes) < 0 ||
         bind(fd, &address.any, sizeof address) < 0 || listen(fd, INT_MAX) < 0 ||
@@ -155,7 +155,7 @@ static Door *door_new(Interceptor *interceptor, const DoorOrder *order, GError *
                    .fd = -1};
     door->id = door_id(&door->key);
     if (!door_listen(door, &order->owner)) {
-        if (end_family(&order->end) == AF_INET || (errno != EADDRNOTAVAIL && door->fd >= 0))
+        if (end_family(&order->end) == AF_INET || (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT))
             g_set_error(error, SQUALL_ERROR, ERROR_REFUSED, "cannot listen on loopback in %s: %s",
                         order->netns->label, g_strerror(errno));
         return NULL;

@@ -92,15 +92,18 @@ void outpost_unref(Outpost *outpost)
 typedef struct {
     GArray *stock;
     int family, type;
+    int failure; /* errno, which is another thread's */
 } Order;
 
 static bool stock_fill(void *context, G_GNUC_UNUSED GError **error)
 {
-    const Order *order = context;
+    Order *order = context;
     while (order->stock->len < STOCK) {
         int fd = socket(order->family, order->type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (fd < 0)
+        if (fd < 0) {
+            order->failure = errno;
             break;
+        }
         g_array_append_val(order->stock, fd);
     }
     return true;
@@ -111,10 +114,13 @@ int outpost_socket(Outpost *outpost, int family, int type, const struct owner *o
     GArray **stock = &outpost->stocks[family == AF_INET6][type == SOCK_DGRAM];
     if (!*stock)
         *stock = g_array_new(false, false, sizeof(int));
+    Order order = {*stock, family, type, EAGAIN};
     if ((*stock)->len == 0)
-        netns_enter(outpost->netns, stock_fill, &(Order){*stock, family, type}, NULL);
-    if ((*stock)->len == 0)
+        netns_enter(outpost->netns, stock_fill, &order, NULL);
+    if ((*stock)->len == 0) {
+        errno = order.failure;
         return -1;
+    }
     auto_fd fd = g_array_index(*stock, int, (*stock)->len - 1);
     g_array_set_size(*stock, (*stock)->len - 1);
 

@@ -35,7 +35,8 @@ Outpost *outpost_get(GHashTable *registry, Network *network, Netns *netns);
 Outpost *outpost_ref(Outpost *outpost);
 void outpost_unref(Outpost *outpost);
 
-/* A socket that does not block, and that network faults take for one of `owner`'s; or -1. */
+/* A socket that does not block, and that network faults take for one of `owner`'s; or -1, with
+ * errno set. */
 int outpost_socket(Outpost *outpost, int family, int type, const struct owner *owner);
 
 /* Sends a UDP datagram to a local socket, as if from `from`. */

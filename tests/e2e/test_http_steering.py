@@ -7,7 +7,7 @@ import subprocess
 from tests.e2e.lanes import Run
 from tests.e2e.scenes import DELAY, SLOW, assert_times, probe
 from tests.e2e.steering import SIDES, Caller, Chatter, Mirror, Route, await_status, fetch, finish
-from tests.e2e.surroundings import end_worker
+from tests.e2e.surroundings import end_worker, set_sysctl
 from tests.harness.kernels import on_both
 from tests.harness.services import start_nginx
 from tests.harness.testing import cases
@@ -86,6 +86,13 @@ def test_inbound(box):
                           source="127.0.0.2").status == 200
         assert route.client.dial(Address(far.ipv6, 8081)) == "ECONNREFUSED"
     assert statuses(route.client, route.address) == [200, 200]
+
+
+def test_a_namespace_without_ipv6(box):
+    route = Route(box, "out")
+    set_sysctl(box.host, "ipv6/conf/all/disable_ipv6", 1)
+    with box.fault("http.error", path="/bad", **route.keys):
+        assert statuses(route.client, route.address) == [503, 200]
 
 
 def test_each_kind_of_target(box):
