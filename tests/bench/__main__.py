@@ -51,7 +51,8 @@ def main() -> int:
     for benchmark in BENCHMARKS:
         if benchmark.__name__ in (options.names or names):
             body = functools.partial(report, benchmark, options.rounds)
-            if status := isolation.isolated(body, TIMEOUT_PER_ROUND * options.rounds):
+            if status := isolation.isolated(body, TIMEOUT_PER_ROUND * options.rounds,
+                                            capping=benchmark is faults.faults):
                 return status
     return 0
 

@@ -8,14 +8,15 @@ from typing import Any, Callable, Iterator, NamedTuple
 from tests.bench.figures import Figure, ratios
 from tests.bench.growth import SCALES, populate, reap
 from tests.bench.usage import cpu_seconds
-from tests.harness import linux
 from tests.harness.certificates import Authority
-from tests.harness.commands import VERDICTS, flags
+from tests.harness.commands import flags
+from tests.harness.project import assert_every_fault
 from tests.harness.sandbox import Sandbox
 from tests.harness.serving import Server
 
 PROCESSES = 10
 LENGTH = 0.05
+CAP_MIB = 256
 
 Keys = dict[str, Any]
 
@@ -27,12 +28,8 @@ class Lags(NamedTuple):
     agent_cpu: float
 
 
-def settings(box: Sandbox) -> dict[str, Keys]:
+def settings(disk: Path, ca: Keys) -> dict[str, Keys]:
     """The least that each kind needs."""
-    disk = box.folder / "disk"
-    disk.mkdir()
-    linux.call("mount", "tmpfs", str(disk), "tmpfs", 0, "size=16m")
-    authority = Authority(box.folder, "authority")
     peer, delay = {"peer": "127.0.0.1:9000"}, {"delay": "10ms"}
     plain = ("net.loss net.corrupt net.duplicate net.partition net.refuse net.reset "
              "http.error http.lose http.duplicate grpc.error")
@@ -40,8 +37,7 @@ def settings(box: Sandbox) -> dict[str, Keys]:
         "net.delay": peer | delay, "net.rate": peer | {"rate": "1Mbit/s"},
         "net.reorder": peer | {"chance": "50%"},
         "dns.error": {}, "dns.delay": delay, "http.delay": peer | delay, "grpc.delay": peer | delay,
-        "tls.certificate": peer | {"problem": "expired",
-                                   "ca": {"cert": authority.cert, "key": authority.key}},
+        "tls.certificate": peer | {"problem": "expired", "ca": ca},
         "syscall.error": {"calls": "sync"}, "syscall.delay": {"calls": "sync"} | delay,
         "process.kill": {"signal": "WINCH", "count": "all"}, "process.pause": {"count": "all"},
         "cpu.load": {"load": "5%", "cores": 1}, "memory.load": {"size": "4MiB"},
@@ -99,10 +95,6 @@ class Ways:
 
 
 def kind_figures(ways: Ways, kind: str, keys: Keys, rounds: int) -> Iterator[Figure]:
-    plan = ways.box.squall("run", "--dry-run", "--json", ways.file(step_of(kind, keys, 1)))
-    if plan.wait() == VERDICTS.index("refused"):
-        print(f"`{kind}` is not timed: {plan.result['reason']}", flush=True)
-        return
     cpu: dict[int, list[float]] = {scale: [] for scale in SCALES}
     for scale in SCALES:
         step = step_of(kind, keys, scale)
@@ -118,12 +110,14 @@ def kind_figures(ways: Ways, kind: str, keys: Keys, rounds: int) -> Iterator[Fig
 
 def faults(box: Sandbox, rounds: int) -> Iterator[Figure]:
     for scale in SCALES:
+        box.cap_memory(f"crowd-{scale}", CAP_MIB)
+    disk, authority = box.small_disk(), Authority(box.folder, "authority")
+    kinds = settings(disk, {"cert": authority.cert, "key": authority.key})
+    assert_every_fault(kinds, __file__)
+    for scale in SCALES:
         populate(box, f"crowd-{scale}", PROCESSES * scale)
     os.environ["SQUALL_POLICY"] = str(box.write("policy.yaml", {"max_processes": 1000}))
     box.standing_agent()
-    kinds = settings(box)
-    known = box.squall("doctor", "--json").exits(0).result["faults"]
-    assert set(kinds) == {fault["fault"] for fault in known}
     steps = [step_of(kind, keys, scale) for kind, keys in kinds.items() for scale in SCALES]
     with Server(box, {step_name(step): {"steps": [step]} for step in steps}) as server:
         for kind, keys in sorted(kinds.items()):

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable
 
-from tests.harness import linux
+from tests.harness import linux, memory
 from tests.harness.timing import eventually
 
 
@@ -34,8 +34,7 @@ def obstacle() -> str | None:
 
 def enter(cgroup: Path) -> None:
     (cgroup / "cgroup.procs").write_text("0")
-    linux.call("unshare", linux.CLONE_NEWCGROUP | linux.CLONE_NEWNS | linux.CLONE_NEWNET)
-    linux.call("mount", None, "/", None, linux.MS_REC | linux.MS_PRIVATE, None)
+    linux.unshare_privately(linux.CLONE_NEWCGROUP | linux.CLONE_NEWNET)
     for mount in [*reversed(linux.cgroup_mounts()), "/sys"]:
         linux.call("umount2", mount, linux.MNT_DETACH)
     linux.mount("sysfs", "/sys")
@@ -50,11 +49,10 @@ def destroy(cgroup: Path) -> None:
     (cgroup / "cgroup.kill").write_text("1")
     events = cgroup / "cgroup.events"
     eventually("the sandbox to empty", lambda: "populated 0" in events.read_text(), within=60)
-    for folder, _, _ in os.walk(cgroup, topdown=False):
-        os.rmdir(folder)
+    linux.cgroup_remove(cgroup)
 
 
-def start_keeper(cgroup: Path) -> tuple[int, int]:
+def start_keeper(cgroup: Path, capping: bool) -> tuple[int, int]:
     """A process that destroys the cgroup once a descriptor is closed, as any death closes it."""
     watched, held = os.pipe()
 
@@ -62,18 +60,28 @@ def start_keeper(cgroup: Path) -> tuple[int, int]:
         os.setsid()
         linux.close_all_but(watched)
         os.read(watched, 1)
+        capped = memory.v1_folder(cgroup)
         destroy(cgroup)
+        if capping and memory.is_on_v1():
+            memory.v1_remove(capped)
 
     keeper = linux.fork(keep)
     os.close(watched)
     return keeper, held
 
 
-def isolated(body: Callable[[], int | None], timeout: float | None = None) -> int:
-    """Returns the exit status of `body`. Ctrl-C is left for `body` to handle."""
-    cgroup = Path(tempfile.mkdtemp(prefix="squall-sandbox-", dir=own_cgroup()))
+def isolated(body: Callable[[], int | None], timeout: float | None = None,
+             capping: bool = False) -> int:
+    """Returns the exit status of `body`. Ctrl-C is left for `body` to handle.
+
+    Only with `capping` may it use Sandbox.cap_memory."""
+    parent = own_cgroup()
+    assert parent, obstacle()
+    if capping and not memory.is_on_v1():
+        parent = memory.v2_parent(parent)
+    cgroup = Path(tempfile.mkdtemp(prefix="squall-sandbox-", dir=parent))
     cgroup.chmod(0o755)
-    keeper, held = start_keeper(cgroup)
+    keeper, held = start_keeper(cgroup, capping)
 
     def inside() -> int | None:
         os.close(held)

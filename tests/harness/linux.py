@@ -14,6 +14,7 @@ CLONE_NEWNS = 0x00020000
 CLONE_NEWCGROUP = 0x02000000
 CLONE_NEWNET = 0x40000000
 MS_BIND = 0x1000
+MS_MOVE = 0x2000
 MS_REC = 0x4000
 MS_PRIVATE = 0x40000
 MNT_DETACH = 2
@@ -37,6 +38,18 @@ def mount(kind: str, where: str) -> None:
 
 def bind(source: str, where: str) -> None:
     call("mount", source, where, None, MS_BIND, None)
+
+
+def unshare_privately(others: int = 0) -> None:
+    """New namespaces, among them one of mounts, from which no mount spreads."""
+    call("unshare", CLONE_NEWNS | others)
+    call("mount", None, "/", None, MS_REC | MS_PRIVATE, None)
+
+
+def cgroup_remove(cgroup: os.PathLike[str]) -> None:
+    """With those below it, if it exists."""
+    for folder, _, _ in os.walk(cgroup, topdown=False):
+        os.rmdir(folder)
 
 
 def cgroup_mounts() -> list[str]:

@@ -1,13 +1,21 @@
 """Where the project and its build are."""
 
+import json
 import os
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Iterable
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SQUALL_BUILD_DIR", ROOT / "build"))
 SQUALL = BUILD / "squall"
+
+
+def assert_every_fault(kinds: Iterable[str], where: str) -> None:
+    faults = json.loads(subprocess.check_output([SQUALL, "describe"]))["faults"]
+    missing = {fault["name"] for fault in faults} - set(kinds)
+    assert not missing, f"{where} lacks {', '.join(sorted(missing))}"
 
 
 def become_owner() -> None:

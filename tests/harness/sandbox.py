@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Sequence
 
-from tests.harness import snapshot
+from tests.harness import linux, memory, snapshot
 from tests.harness.commands import Command, Desk
 from tests.harness.kernels import IN_GUEST
 from tests.harness.network import Netns, Wire
@@ -16,6 +16,7 @@ from tests.harness.timing import eventually
 from tests.harness.worker import Worker
 
 CGROUPS = Path("/sys/fs/cgroup")
+FOLDER = Path("/run/sandbox")
 
 
 class Sandbox(Desk):
@@ -23,14 +24,15 @@ class Sandbox(Desk):
 
     def __init__(self) -> None:
         assert IN_GUEST or not os.listdir("/run"), "not isolated"
-        Path("/run/sandbox").mkdir()
-        super().__init__(Path("/run/sandbox"))
+        FOLDER.mkdir()
+        super().__init__(FOLDER)
         # A copy is in reach of every user, and outlasts a rebuild.
         self.program = Path(shutil.copy(self.program, "/run"))
         self.host = Netns.create("host", adopt=True)
         self.namespaces = [self.host]
         self.workers: list[Worker] = []
         self.bpf_objects: set[tuple[str, int]] = set()
+        self.caps: dict[str, Path] = {}
 
     def netns(self, name: str) -> Netns:
         self.namespaces.append(Netns.create(name))
@@ -44,7 +46,19 @@ class Sandbox(Desk):
         (CGROUPS / name).mkdir(parents=True, exist_ok=True)
         return CGROUPS / name
 
+    def small_disk(self, size: str = "16m", name: str = "disk") -> Path:
+        (self.folder / name).mkdir()
+        linux.call("mount", "tmpfs", str(self.folder / name), "tmpfs", 0, f"size={size}")
+        return self.folder / name
+
+    def cap_memory(self, cgroup: str, mebibytes: int) -> None:
+        """Call it before starting any process, in a sandbox that was made for `capping`."""
+        self.cgroup(cgroup)
+        self.caps[cgroup] = memory.cap(CGROUPS, cgroup, mebibytes << 20)
+
     def settle(self, cgroup: str, netns: Netns | None) -> None:
+        if cgroup in self.caps:
+            (self.caps[cgroup] / "cgroup.procs").write_text("0")
         if cgroup:
             (self.cgroup(cgroup) / "cgroup.procs").write_text("0")
         if netns:

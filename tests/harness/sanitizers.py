@@ -23,8 +23,7 @@ def unsanitized(reason: str) -> Callable[[F], F]:
 
 def watched(body: Callable[[], int]) -> int:
     """Returns the status of `body`, or 1 after a report. The caller should have forked."""
-    linux.call("unshare", linux.CLONE_NEWNS)
-    linux.call("mount", None, "/", None, linux.MS_REC | linux.MS_PRIVATE, None)
+    linux.unshare_privately()
     linux.mount("tmpfs", str(REPORTS))
     # GLib's own allocator would hide its containers from ASan.
     os.environ.update(G_SLICE="always-malloc", G_DEBUG="gc-friendly")

@@ -45,6 +45,18 @@ def in_background(function: Callable[..., object], *arguments: object) -> thread
     return thread
 
 
+def serve_streams(address: Address, serve: Callable[[socket.socket], None]) -> None:
+    """Listens, and gives each connection a thread."""
+    def accept() -> None:
+        while True:
+            in_background(serve, listener.accept()[0])
+
+    listener = open_socket(address, "tcp")
+    listener.bind(address)
+    listener.listen(1024)
+    in_background(accept)
+
+
 class EchoServer:
     """Echoes TCP and UDP."""
 
@@ -200,14 +212,7 @@ class WebServer:
             with sock, contextlib.suppress(OSError):
                 Handler(sock, self.address, None)  # type: ignore[arg-type]
 
-        def accept(listener: socket.socket) -> None:
-            while True:
-                in_background(serve, listener.accept()[0])
-
-        listener = open_socket(self.address, "tcp")
-        listener.bind(self.address)
-        listener.listen(1024)
-        in_background(accept, listener)
+        serve_streams(self.address, serve)
 
     def answer(self, handler: http.server.BaseHTTPRequestHandler) -> None:
         body = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
