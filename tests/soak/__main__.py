@@ -12,8 +12,10 @@ from multiprocessing.connection import Connection, wait
 from typing import NamedTuple
 
 from tests.harness import isolation, linux
+from tests.harness.project import assert_every_fault
 from tests.harness.timing import scaled
-from tests.soak.plans import draw_plan
+from tests.soak.controls import prove
+from tests.soak.plans import FAMILIES, KINDS, draw_plan
 from tests.soak.standing import stand
 from tests.soak.trial import Trial
 from tests.soak.ward import Ward
@@ -25,8 +27,11 @@ ENOUGH_TO_JUDGE = 20
 class Task(NamedTuple):
     seed: int
     standing: int = 0  # the runs of a standing agent, or 0 for one run with a mishap
+    control: str = ""  # or else the family of faults that are left on in turn
 
     def replay(self) -> str:
+        if self.control:
+            return f"./dev soak --runs 0 --control {self.control}"
         runs = f"--runs 0 --standing {self.standing}" if self.standing else "--runs 1"
         return f"./dev soak --seed {self.seed} {runs}"
 
@@ -39,8 +44,10 @@ class Report:
 
 
 def perform(ward: Ward, task: Task) -> Report:
+    if task.control:
+        return Report(tallies={"Caught when left on": prove(ward, task.control)})
     if task.standing:
-        return Report(text=f"Standing agent and warden: {stand(ward, *task)}")
+        return Report(text=f"Standing agent and warden: {stand(ward, task.seed, task.standing)}")
     plan = draw_plan(task.seed)
     trial = Trial(ward, plan)
     trial.play()
@@ -61,13 +68,14 @@ def serve(pipe: Connection) -> None:
     signal.signal(signal.SIGALRM, overrun)
     while task := pipe.recv():
         # A target that is held for good never answers.
-        signal.setitimer(signal.ITIMER_REAL, scaled(120 + 10 * task.standing))
+        rounds = task.standing + 3 * len(FAMILIES.get(task.control, []))
+        signal.setitimer(signal.ITIMER_REAL, scaled(120 + 10 * rounds))
         try:
             report = perform(ward, task)
             signal.alarm(0)
             pipe.send(report)
         except Exception:
-            plan = "" if task.standing else draw_plan(task.seed)
+            plan = "" if task.standing or task.control else draw_plan(task.seed)
             pipe.send(Report(f"{traceback.format_exc()}{plan}\n{ward.box.transcript()}"))
             return
 
@@ -81,7 +89,7 @@ class Lane:
         def live() -> int:
             linux.call("prctl", linux.PR_SET_PDEATHSIG, signal.SIGKILL)
             linux.close_all_but(theirs.fileno())
-            return isolation.isolated(lambda: serve(theirs))
+            return isolation.isolated(lambda: serve(theirs), capping=True)
 
         self.pid = linux.fork(live)
         theirs.close()
@@ -153,13 +161,20 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="of the first run; the next adds 1")
     parser.add_argument("--jobs", type=int, default=6, help="sandboxes at once")
     parser.add_argument("--standing", type=int, help="runs of the standing agent (3 in 10 runs)")
+    parser.add_argument("--control", action="append", choices=FAMILIES, default=[],
+                        help="show that these faults are caught when left on "
+                             f"(from {ENOUGH_TO_JUDGE} runs, all)")
     options = parser.parse_args()
+    controls = options.control or (FAMILIES if options.runs >= ENOUGH_TO_JUDGE else [])
     standing = options.runs * 3 // 10 if options.standing is None else options.standing
-    if options.jobs < 1 or min(options.runs, standing) < 0 or options.runs + standing == 0:
+    counts = options.runs, standing, len(controls)
+    if options.jobs < 1 or min(counts) < 0 or not any(counts):
         parser.error("there is nothing to run")
     if obstacle := isolation.obstacle():
         parser.error(f"the soak {obstacle}")
+    assert_every_fault(KINDS, "tests/soak/plans.py")
     tasks = [Task(options.seed, standing)] if standing else []
+    tasks += [Task(options.seed, control=family) for family in controls]
     tasks += [Task(options.seed + index) for index in range(options.runs)]
     began = time.monotonic()
     reports = run_tasks(tasks, options.jobs)

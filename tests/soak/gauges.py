@@ -1,28 +1,35 @@
 """A process that keeps using the network and its files, and notes what goes wrong.
 
-A busy machine only makes things slow, so SLOW is the one symptom that needs no fault. The delay of
-a datagram is taken from the kernel's time stamps, which do not wait for the reader.
+A busy machine makes any call slow, so a delay is told by other signs where there are any. That of a
+datagram or a query is taken from the kernel's time stamps, which do not wait for the reader. A call
+over TCP can only be held if it is steered. SLOW and UNANSWERED are the symptoms that need no fault.
 """
 
 import contextlib
 import errno
 import os
 import socket
+import ssl
 import struct
 import time
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from tests.harness.traffic import Address, in_background, open_socket
+from tests.harness import frames
+from tests.harness.datagrams import SO_TIMESTAMPNS, TIMESPEC
+from tests.harness.traffic import Address, in_background, open_socket, serve_streams
 
-ECHO_PORT, WEB_PORT, DNS_PORT = 7000, 80, 53
-GAUGES = ("datagrams", "http", "dns", "file")
-SLOW = "slow"
+ECHO_PORT, WEB_PORT, TLS_PORT, GRPC_PORT, DNS_PORT = 7000, 80, 443, 9000, 53
+CALLS = ("http", "tls", "grpc", "dns", "file")
+GAUGES = ("datagrams", *CALLS)
+NAME = "shop.test"
+SLOW, UNANSWERED = "slow", "unanswered"
 SLOW_CALL, LATE_DATAGRAM, INTERVAL = 0.15, 0.015, 0.06
 
-SO_TIMESTAMPNS = 35
 DATAGRAM = struct.Struct("!Qdd176x")  # its number, and when the server got it and sent it back
+STAMP = struct.Struct("!d")  # after an answer: when its query arrived
 QUERY = struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + b"\4shop\4test\0\0\1\0\1"
+GRPC_CALL = frames.request(1, "/shop.Cart/Get", frames.END, **{"content-type": "application/grpc"})
 
 
 class Reading(NamedTuple):
@@ -39,7 +46,7 @@ def stamping_socket(address: Address) -> socket.socket:
 
 def receive_stamped(sock: socket.socket) -> tuple[bytes, float, Address]:
     data, extras, _, sender = sock.recvmsg(DATAGRAM.size, 64)
-    seconds, nanoseconds = struct.unpack("qq", extras[0][2])
+    seconds, nanoseconds = TIMESPEC.unpack(extras[0][2])
     return data, seconds + nanoseconds / 1e9, sender
 
 
@@ -52,8 +59,8 @@ def serve_datagrams(host: str) -> None:
 
     def resolve(sock: socket.socket) -> None:
         while True:
-            query, sender = sock.recvfrom(512)
-            sock.sendto(query[:2] + b"\x81\x80" + query[4:], sender)
+            query, arrived, sender = receive_stamped(sock)
+            sock.sendto(query[:2] + b"\x81\x80" + query[4:] + STAMP.pack(arrived), sender)
 
     for port, serve in ((ECHO_PORT, echo), (DNS_PORT, resolve)):
         sock = stamping_socket(Address(host, port))
@@ -61,11 +68,39 @@ def serve_datagrams(host: str) -> None:
         in_background(serve, sock)
 
 
+def serve_calls(host: str, certificate: Path) -> None:
+    """HTTPS and gRPC, with one call on each connection."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+
+    def https(sock: socket.socket) -> None:
+        with contextlib.suppress(OSError), context.wrap_socket(sock, server_side=True) as secure:
+            secure.recv(4096)
+            secure.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+
+    def grpc(sock: socket.socket) -> None:
+        # A Peer asserts that it is greeted, which a fault may prevent.
+        with sock, contextlib.suppress(OSError, AssertionError):
+            client = frames.Peer(sock, timeout=60)
+            while frame := client.receive():
+                if frame.kind == frames.HEADERS:
+                    client.send(frames.response(frame.stream, 0),
+                                frames.Frame(frames.DATA, frames.END, frame.stream, bytes(5)))
+
+    for port, serve in ((TLS_PORT, https), (GRPC_PORT, grpc)):
+        serve_streams(Address(host, port), serve)
+
+
+def steering(sock: socket.socket) -> str:
+    return "steered" if sock.getsockname()[0].startswith("127.") else ""
+
+
 class Patient:
     """Lives in a worker. A call that takes longer than `patience` is given up."""
 
-    def __init__(self, server: str, file: Path, patience: float) -> None:
+    def __init__(self, server: str, file: Path, authority: Path, patience: float) -> None:
         self.server, self.file, self.patience = server, file, patience
+        self.context = ssl.create_default_context(cafile=authority)
         self.readings: list[Reading] = []
         self.sent: list[tuple[float, float]] = []  # before, and after on the stamps' clock
         self.sock = stamping_socket(Address(server, ECHO_PORT))
@@ -73,7 +108,8 @@ class Patient:
         self.sock.setblocking(False)
         self.expected = self.late = 0
         in_background(self.stream)
-        for gauge, call in (("http", self.fetch), ("dns", self.resolve), ("file", self.write)):
+        calls = self.fetch, lambda: self.fetch(secure=True), self.invoke, self.resolve, self.write
+        for gauge, call in zip(CALLS, calls, strict=True):
             in_background(self.repeat, gauge, call)
 
     def since(self, moment: float) -> list[Reading]:
@@ -83,32 +119,48 @@ class Patient:
         while True:
             began = time.monotonic()
             try:
-                symptom = call() or (SLOW if time.monotonic() - began > SLOW_CALL else "")
+                symptom = call()
+            except ssl.SSLError as error:
+                symptom = type(error).__name__
             except OSError as error:
-                symptom = errno.errorcode[error.errno] if error.errno else SLOW
+                symptom = errno.errorcode[error.errno] if error.errno else UNANSWERED
             self.readings.append(Reading(gauge, began, symptom))
             time.sleep(2 * INTERVAL)
 
-    def fetch(self) -> str:
-        with open_socket(Address(self.server, WEB_PORT), "tcp") as sock:
+    def fetch(self, secure: bool = False) -> str:
+        address = Address(self.server, TLS_PORT if secure else WEB_PORT)
+        sock = open_socket(address, "tcp")
+        with self.context.wrap_socket(sock, server_hostname=NAME) if secure else sock as sock:
             sock.settimeout(self.patience)
-            sock.connect((self.server, WEB_PORT))
-            steered = sock.getsockname()[0].startswith("127.")
+            sock.connect(address)
+            steered = steering(sock)
             sock.sendall(b"GET / HTTP/1.1\r\nHost: shop.test\r\n\r\n")
             status = sock.recv(4096)[9:12].decode()
-        return f"status {status}" if status != "200" else "steered" if steered else ""
+        return f"status {status}" if status != "200" else steered
+
+    def invoke(self) -> str:
+        with contextlib.closing(frames.Peer(Address(self.server, GRPC_PORT),
+                                            timeout=self.patience)) as server:
+            server.send(GRPC_CALL)
+            while (frame := server.receive()) and not frame.flags & frames.END:
+                pass
+            return steering(server.sock) if frame and frame.kind == frames.DATA else "no message"
 
     def resolve(self) -> str:
         with socket.socket(type=socket.SOCK_DGRAM) as sock:
             sock.settimeout(self.patience)
             sock.sendto(QUERY, (self.server, DNS_PORT))
-            code = sock.recv(512)[3] & 15
-        return f"code {code}" if code else ""
+            sent = time.time()
+            answer = sock.recv(512)
+        if code := answer[3] & 15:
+            return f"code {code}"
+        return "held" if STAMP.unpack(answer[-STAMP.size:])[0] - sent > SLOW_CALL else ""
 
     def write(self) -> str:
         with open(self.file, "wb", buffering=0) as file:
+            began = time.monotonic()
             os.write(file.fileno(), b"order")
-        return ""
+            return SLOW if time.monotonic() - began > SLOW_CALL else ""
 
     def stream(self) -> None:
         while True:

@@ -2,13 +2,14 @@
 
 import signal
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from tests.soak.gauges import ECHO_PORT, WEB_PORT
+from tests.harness.sandbox import FOLDER
+from tests.soak.gauges import ECHO_PORT, GRPC_PORT, TLS_PORT, WEB_PORT
 
-DISK, FILES = Path("/run/disk"), Path("/run/files")
+DISK, FILES, AUTHORITY = FOLDER / "disk", FOLDER / "files", FOLDER / "authority"
+HOARD_MIB = 12
 ENDLESS = 600
 
 
@@ -20,6 +21,8 @@ class Recipe(NamedTuple):
 
 
 ECHO, WEB = {"peer": f":{ECHO_PORT}"}, {"peer": f":{WEB_PORT}"}
+GRPC = {"peer": f":{GRPC_PORT}"}
+TLS = {"peer": f":{TLS_PORT}", "ca": {"cert": f"{AUTHORITY}.crt", "key": f"{AUTHORITY}.key"}}
 WRITES = {"calls": "file-write", "path": str(FILES)}
 FAMILIES = {
     "network": [
@@ -42,6 +45,12 @@ FAMILIES = {
         Recipe("http.delay", "http", WEB | {"delay": "200ms"}),
         Recipe("http.lose", "http", WEB),
         Recipe("http.duplicate", "http", {})],
+    "grpc": [
+        Recipe("grpc.error", "grpc", GRPC, sure=True),
+        Recipe("grpc.delay", "grpc", GRPC | {"delay": "200ms"})],
+    "tls": [
+        Recipe("tls.certificate", "tls", TLS | {"problem": "expired"}, sure=True),
+        Recipe("http.error", "tls", TLS)],
     "dns": [
         Recipe("dns.error", "dns", {"error": "nxdomain"}, sure=True),
         Recipe("dns.delay", "dns", {"delay": "200ms"})],
@@ -55,9 +64,11 @@ FAMILIES = {
         Recipe("process.kill", "kill", {"target": {"process": "mortal"}}, sure=True)],
     "load": [
         Recipe("cpu.load", "load", {"load": "5%", "cores": 1}),
+        Recipe("memory.load", "memory", {"size": f"{HOARD_MIB}MiB"}),
         Recipe("disk.load", "disk", {"path": str(DISK), "size": "512KiB", "rate": "2MiB/s"}),
         Recipe("disk.fill", "disk", {"path": str(DISK), "size": "80%"})],
 }
+KINDS = {recipe.kind for family in FAMILIES.values() for recipe in family}
 # Nobody talks to this port, so its run must not pass.
 DUD = Recipe("net.partition", "", {"peer": ":9"})
 

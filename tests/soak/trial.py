@@ -58,16 +58,18 @@ class Trial:
         self.wait("time to pass", lambda: time.monotonic() > until - 0.04)
         time.sleep(max(0, until - time.monotonic()))
 
+    def await_fault(self) -> None:
+        self.wait("a fault", lambda: self.controllers[0].has_said(" on cgroup shop"))
+
     def await_moment(self, mishap: Mishap) -> None:
-        first = self.controllers[0]
         if mishap.moment == "set-up":
             self.wait("an agent", lambda: (self.box.state / "agent.sock").exists(), 0.005)
         elif mishap.moment != "any":
-            self.wait("a fault", lambda: first.has_said(" on cgroup shop"))
+            self.await_fault()
         if mishap.moment == "undo":
             self.linger(0.4)
             self.box.note_bpf_objects()
-            first.command.process.terminate()
+            self.controllers[0].command.process.terminate()
         self.linger(mishap.delay)
 
     def befall(self, mishap: Mishap) -> None:

@@ -4,17 +4,22 @@ import os
 import time
 from pathlib import Path
 
+from tests.bench.usage import resident_mib
 from tests.harness import linux
+from tests.harness.certificates import Authority
 from tests.harness.testing import TestBox
 from tests.harness.timing import eventually, scaled
 from tests.harness.traffic import Address
 from tests.harness.witness import has_tcx
-from tests.soak.gauges import GAUGES, SLOW, WEB_PORT, Patient, Reading, serve_datagrams
-from tests.soak.plans import DISK, FILES
+from tests.soak.gauges import (GAUGES, NAME, SLOW, UNANSWERED, WEB_PORT, Patient, Reading,
+                               serve_calls, serve_datagrams)
+from tests.soak.plans import AUTHORITY, DISK, FILES, HOARD_MIB
 
 # Squall promises 4.2 s at the worst. A fault that only Squall can end lasts for minutes.
 PATIENCE = 15
-CALM_READINGS = 3
+# In a row. Under 70% of loss, three datagrams often get through; twelve do once in two million.
+CALM_READINGS = dict.fromkeys(GAUGES, 3) | {"datagrams": 12, "dns": 5, "file": 5}
+CAP_MIB = 256
 
 
 def changed_state(pid: int) -> bool:
@@ -26,32 +31,37 @@ def is_traced(pid: int) -> bool:
     return "TracerPid:\t0\n" not in Path(f"/proc/{pid}/status").read_text()
 
 
-def is_burning(pid: int) -> bool:
-    """A load's worker has one thread while it only waits to start, and more to use processors."""
+def exertions(pid: int) -> set[str]:
+    """What a load's worker takes. One whose fault was prepared and never begun takes nothing: it
+    sleeps on its one thread, and has no lease that could lapse."""
     try:
-        return len(os.listdir(f"/proc/{pid}/task")) > 1
-    except OSError:
-        return False
+        signs = {"load": len(os.listdir(f"/proc/{pid}/task")) > 1,
+                 "memory": resident_mib(pid, "RssAnon") > HOARD_MIB / 2}
+    except (OSError, IndexError):  # it has exited
+        return set()
+    return {name for name, shows in signs.items() if shows}
 
 
 class Ward:
     def __init__(self) -> None:
         self.box = box = TestBox()
+        box.cap_memory("shop", CAP_MIB)
         wire = box.neighbour()
         if not has_tcx(wire.far.netns):
             # Without tcx, the qdisc's coming and going would cost the bystander packets.
             box.host.tc(f"qdisc add dev {wire.near.device} clsact")
         for folder in (DISK, FILES):
-            folder.mkdir()
-            linux.call("mount", "tmpfs", str(folder), "tmpfs", 0, "size=4m")
+            box.small_disk("4m", folder.name)
+        authority, host = Authority(AUTHORITY.parent, AUTHORITY.name), wire.far.ipv4
         server = box.worker("backend", wire.far.netns)
-        server.call(serve_datagrams, wire.far.ipv4)
-        server.serve_web(Address(wire.far.ipv4, WEB_PORT))
+        server.call(serve_datagrams, host)
+        server.call(serve_calls, host, authority.issue("backend", NAME))
+        server.serve_web(Address(host, WEB_PORT))
         self.pausable = [box.worker("shop", name=name) for name in ("patient", "sleeper")]
         self.twins = [box.worker("other", name=name) for name in ("patient", "sleeper", "mortal")]
         self.mortal = box.worker("shop", name="mortal")
-        self.patient = self.pausable[0].keep(Patient, wire.far.ipv4, FILES / "shop", 0.5)
-        self.bystander = self.twins[0].keep(Patient, wire.far.ipv4, FILES / "other", PATIENCE)
+        self.patient = self.pausable[0].keep(Patient, host, FILES / "shop", authority.cert, 0.5)
+        self.bystander = self.twins[0].keep(Patient, host, FILES / "other", authority.cert, PATIENCE)
         self.seen: set[str] = set()
         self.began = self.judged = time.monotonic()
         box.before = box.facts()
@@ -75,9 +85,9 @@ class Ward:
         disk = os.statvfs(DISK)
         own = {worker.pid for worker in (*self.pausable, self.mortal)}
         signs = {"pause": any(linux.is_stopped(worker.pid) for worker in self.pausable),
-                 "load": any(map(is_burning, self.members("shop") - own)),
                  "disk": disk.f_bfree < disk.f_blocks}
-        return {name for name, shows in signs.items() if shows}
+        return {name for name, shows in signs.items() if shows}.union(
+            *map(exertions, self.members("shop") - own))
 
     def watch(self) -> None:
         """Call it often during a run."""
@@ -92,11 +102,15 @@ class Ward:
         assert not is_traced(self.twins[0].pid), "the bystander was traced"
         assert self.members("other") == {twin.pid for twin in self.twins}, "a load is astray"
 
+    def ailments(self, since: float) -> dict[str, list[str]]:
+        """A patient that is paused cannot be asked, so the burdens come first."""
+        return {name: [] for name in self.burdens()} or ailing_gauges(self.patient.since(since))
+
     def await_calm(self) -> None:
         """Until no fault shows, and each of the patient's gauges has been normal several times."""
         since, deadline = time.monotonic(), time.monotonic() + scaled(PATIENCE)
-        while ailing := self.burdens() or ailing_gauges(self.patient.since(since)):
-            assert time.monotonic() < deadline, f"a fault is still active: {sorted(ailing)}"
+        while ailing := self.ailments(since):
+            assert time.monotonic() < deadline, f"a fault is still active: {ailing}"
             self.watch()
             time.sleep(0.1)
 
@@ -125,15 +139,14 @@ class Ward:
 
 
 def harms(readings: list[Reading]) -> list[Reading]:
-    return [reading for reading in readings if reading.symptom not in ("", SLOW)]
+    return [reading for reading in readings if reading.symptom not in ("", SLOW, UNANSWERED)]
 
 
-def ailing_gauges(readings: list[Reading]) -> set[str]:
-    """Each with its latest symptoms. A fault slows every call, and a busy machine only some."""
-    ailing = set()
-    for gauge in GAUGES:
-        symptoms = [reading.symptom for reading in readings if reading.gauge == gauge]
-        normal = "".join("n" if not each else "" if each == SLOW else "x" for each in symptoms)
-        if not normal.endswith("n" * CALM_READINGS):
-            ailing.add(f"{gauge} {symptoms[-8:]}")
-    return ailing
+def ailing_gauges(readings: list[Reading]) -> dict[str, list[str]]:
+    """Those whose latest readings are too few or not all normal, with their symptoms. A call that
+    was given up counts neither way: no fault here holds one so long, unless it holds them all."""
+    readings = [reading for reading in readings if reading.symptom != UNANSWERED]
+    latest = {gauge: [reading.symptom for reading in readings if reading.gauge == gauge][-count:]
+              for gauge, count in CALM_READINGS.items()}
+    return {gauge: symptoms for gauge, symptoms in latest.items()
+            if symptoms != [""] * CALM_READINGS[gauge]}
