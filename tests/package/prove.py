@@ -4,9 +4,7 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,39 +13,9 @@ from tests.harness import isolation, linux
 from tests.harness.commands import Command, flags
 from tests.harness.sandbox import Sandbox, listens
 from tests.harness.timing import eventually, span
+from tests.package.root import ENVIRONMENT, fresh_root, install_inside, mount_system
 
 PACKAGE = "/tmp/squall.deb"
-ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
-
-
-def bootstrap(root: Path) -> None:
-    """This machine's release, from the mirror that its apt uses."""
-    release = subprocess.check_output(["sh", "-c", '. /etc/os-release; printf "$VERSION_CODENAME"'],
-                                      text=True)
-    mirrors = subprocess.check_output(
-        ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
-         f"Codename: {release}", "Identifier: Packages"], text=True).split()
-    if not mirrors:
-        sys.exit(f"apt knows no mirror of Debian {release}. Run apt-get update.")
-    print(f"Bootstrapping {release} from {mirrors[0]}", flush=True)
-    subprocess.run(["nice", "unshare", "--mount", "debootstrap", "--variant=minbase", release,
-                    root, mirrors[0]], check=True, stdout=subprocess.DEVNULL)
-
-
-def mount_system(root: Path) -> None:
-    """In a mount namespace of the caller's own, so that nothing needs unmounting."""
-    linux.call("unshare", linux.CLONE_NEWNS)
-    linux.call("mount", None, "/", None, linux.MS_REC | linux.MS_PRIVATE, None)
-    for name in ("proc", "sys", "dev"):
-        linux.call("mount", f"/{name}", str(root / name), None, linux.MS_BIND | linux.MS_REC, None)
-
-
-def install(root: Path) -> int:
-    """The one step inside the root that has the machine's network. It starts no Squall."""
-    mount_system(root)
-    return subprocess.call(["nice", "chroot", root, "apt-get", "install", "-qq",
-                            "--no-install-recommends", PACKAGE],
-                           env=os.environ | ENVIRONMENT, stdout=subprocess.DEVNULL)
 
 
 class Trial:
@@ -168,14 +136,10 @@ def prove(root: Path) -> None:
 
 
 def main(package: str) -> int:
-    if obstacle := isolation.obstacle():
-        sys.exit(f"The proof {obstacle}.")
-    with tempfile.TemporaryDirectory(prefix="squall-proof-", dir="/var/tmp") as folder:
-        root = Path(folder, "root")
-        bootstrap(root)
+    with fresh_root() as root:
         shutil.copy(package, f"{root}{PACKAGE}")
-        return (linux.reap(linux.fork(lambda: install(root)))
-                or isolation.isolated(lambda: prove(root), timeout=600))
+        install_inside(root, PACKAGE)
+        return isolation.isolated(lambda: prove(root), timeout=600)
 
 
 if __name__ == "__main__":
