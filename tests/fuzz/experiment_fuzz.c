@@ -6,8 +6,6 @@
 #include "controller/schedule/timetable.h"
 #include "tests/fuzz/fuzz.h"
 
-#define SOME_DAY 1900000000
-
 static void check_format_reads_back(const Node *document)
 {
     g_autoptr(json_t) before = node_to_json(document);

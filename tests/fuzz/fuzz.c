@@ -5,8 +5,27 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "common/clock.h"
 
 #define NOBODY 65534
+
+/* Time stands still, so that an input takes the same path however busy the machine is. This
+ * replaces libc's function for libevent too. libFuzzer keeps its limits by the real-time clock,
+ * which it also reads on a signal: that must not count as coverage. */
+__attribute__((no_sanitize("coverage"))) int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_COARSE)
+        return (int)syscall(SYS_clock_gettime, clock, now);
+    *now = (struct timespec){.tv_sec = HOUR / SECOND};
+    return 0;
+}
+
+gint64 g_get_real_time(void)
+{
+    return (gint64)SOME_DAY * G_USEC_PER_SEC;
+}
 
 /* In a user namespace there may be no other user to become. */
 static void root_give_up(void)
@@ -40,6 +59,7 @@ int LLVMFuzzerInitialize(G_GNUC_UNUSED int *argc, G_GNUC_UNUSED char ***argv)
     root_give_up();
     calls_forbid();
     json_object_seed(1);
+    g_random_set_seed(1);
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     return 0;
 }

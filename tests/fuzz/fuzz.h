@@ -1,11 +1,14 @@
 /* What every fuzzer shares. Before the first input it gives up root, and from then on it dies if it
- * tries to open a socket, signal a process or call BPF. */
+ * tries to open a socket, signal a process or call BPF. Its clocks stand still, and its random
+ * numbers are always the same. */
 #pragma once
 
 #include <stdint.h>
 
 #include "common/cleanup.h"
 #include "common/error.h"
+
+#define SOME_DAY 1900000000
 
 /* libFuzzer's names. Each fuzzer defines the first. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

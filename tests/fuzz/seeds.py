@@ -3,6 +3,7 @@
 import json
 import struct
 
+from tests.harness.frames import PREFACE, Frame
 from tests.harness.project import ROOT
 
 
@@ -104,7 +105,7 @@ def dns() -> list[bytes]:
 
 def http() -> list[bytes]:
     def frame(kind: int, flags: int, stream: int, body: bytes = b"") -> bytes:
-        return struct.pack("!IBI", len(body) << 8 | kind, flags, stream) + body
+        return bytes(Frame(kind, flags, stream, body))
 
     def field(name: bytes, value: bytes) -> bytes:
         return bytes([0, len(name)]) + name + bytes([len(value)]) + value
@@ -114,7 +115,7 @@ def http() -> list[bytes]:
     # HPACK's 0x83 is POST, 0x86 is http, and 0x88 is 200.
     head = (b"\x83\x86" + field(b":path", b"/a.B/Get") + field(b":authority", b"a.example")
             + field(b"content-type", b"application/grpc"))
-    hello = [b"cPRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0), b"s" + frame(4, 0, 0)]
+    hello = [b"c" + PREFACE + frame(4, 0, 0), b"s" + frame(4, 0, 0)]
     reply = frame(1, 4, 1, b"\x88") + frame(0, 0, 1, b"hi")
     return scripts(
         [0, *(1 << bit for bit in range(8))],
