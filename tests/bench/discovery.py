@@ -1,7 +1,6 @@
 """What discovery costs the service that it watches, and what it holds for many connections."""
 
 import contextlib
-import ctypes
 import math
 import os
 import re
@@ -17,6 +16,7 @@ from tests.bench.switching import PacketPrograms
 from tests.bench.throughput import lay_out
 from tests.bench.usage import cpu_seconds, resident_mib
 from tests.e2e.discovering import Discovery
+from tests.harness.linux import libbpf
 from tests.harness.network import End
 from tests.harness.sandbox import Sandbox
 from tests.harness.services import start_nginx
@@ -49,8 +49,7 @@ def load(box: Sandbox, seconds: int = 1) -> tuple[int, float]:
 @contextlib.contextmanager
 def programs_timed() -> Iterator[None]:
     """The kernel times BPF programs for as long as this descriptor is open."""
-    descriptor = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
-    assert descriptor >= 0
+    descriptor = libbpf("bpf_enable_stats", 0)
     try:
         yield
     finally:

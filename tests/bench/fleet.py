@@ -7,6 +7,7 @@ import time
 from typing import Callable, Iterator
 
 from tests.bench.figures import Figure
+from tests.bench.growth import reap
 from tests.harness.cluster import Cluster
 from tests.harness.commands import Command
 from tests.harness.hosts import Host, Hosts
@@ -100,9 +101,7 @@ def fleet(box: Sandbox, rounds: int) -> Iterator[Figure]:
 
 def peak_mib(command: Command) -> float:
     """Waits for its end. The peak includes that of this process, from before the `exec`."""
-    _, status, usage = os.wait4(command.pid, 0)
-    command.process.returncode = os.waitstatus_to_exitcode(status)
-    return float(usage.ru_maxrss) / 1024
+    return reap(command).ru_maxrss / 1024
 
 
 def crowd(box: Sandbox, rounds: int) -> Iterator[Figure]:

@@ -1,6 +1,7 @@
 """Times a job on a small input and on one ten times as large."""
 
 import os
+import resource
 import socket
 import time
 from typing import Iterator, NamedTuple, Sequence
@@ -20,11 +21,11 @@ class Cost(NamedTuple):
     cpu: float
 
 
-def reap(command: Command) -> float:
-    """Waits for its end, and returns its CPU seconds."""
+def reap(command: Command) -> resource.struct_rusage:
+    """Waits for its end, and returns what it used."""
     _, status, usage = os.wait4(command.pid, 0)
     command.process.returncode = os.waitstatus_to_exitcode(status)
-    return float(usage.ru_utime + usage.ru_stime)
+    return usage
 
 
 def cost(box: Sandbox, *arguments: object, statuses: Sequence[int] = (0,)) -> Cost:
@@ -32,7 +33,8 @@ def cost(box: Sandbox, *arguments: object, statuses: Sequence[int] = (0,)) -> Co
     agents = box.squalls("agent")
     before, began = cpu_seconds(agents), time.monotonic()
     command = box.squall(*arguments)
-    own = reap(command)
+    usage = reap(command)
+    own = usage.ru_utime + usage.ru_stime
     wall = time.monotonic() - began
     assert command.wait() in statuses, command.output[-2000:]
     return Cost(wall * 1000, (own + max(0, cpu_seconds(agents) - before)) * 1000)

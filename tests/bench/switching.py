@@ -2,29 +2,22 @@
 so. Turns can then be shorter than the machine's drift, which a whole watch cannot."""
 
 import contextlib
-import ctypes
 import os
 import re
 from pathlib import Path
 from typing import Iterator
 
+from tests.harness.linux import libbpf
 from tests.harness.sandbox import CGROUPS
 
 # BPF_CGROUP_INET_INGRESS and BPF_CGROUP_INET_EGRESS.
 PACKET_HOOKS = (0, 1)
 
 
-def checked(result: int) -> int:
-    if result < 0:
-        raise OSError(-result, os.strerror(-result))
-    return result
-
-
 class PacketPrograms:
     """They are off from its making, and for good once it is closed."""
 
     def __init__(self, agent: int) -> None:
-        self.libbpf = ctypes.CDLL("libbpf.so.1")
         self.cgroup = os.open(CGROUPS, os.O_RDONLY)
         self.programs: list[tuple[int, int]] = []
         for info in Path(f"/proc/{agent}/fdinfo").iterdir():
@@ -37,18 +30,16 @@ class PacketPrograms:
         if link.get("cgroup_id") != CGROUPS.stat().st_ino \
                 or link["attach_type"] not in PACKET_HOOKS:
             return
-        self.programs.append((checked(self.libbpf.bpf_prog_get_fd_by_id(link["prog_id"])),
-                              link["attach_type"]))
-        descriptor = checked(self.libbpf.bpf_link_get_fd_by_id(link["link_id"]))
-        checked(self.libbpf.bpf_link_detach(descriptor))
+        self.programs.append((libbpf("bpf_prog_get_fd_by_id", link["prog_id"]), link["attach_type"]))
+        descriptor = libbpf("bpf_link_get_fd_by_id", link["link_id"])
+        libbpf("bpf_link_detach", descriptor)
         os.close(descriptor)
 
     @contextlib.contextmanager
     def attached(self) -> Iterator[None]:
         with contextlib.ExitStack() as links:
             for program, hook in self.programs:
-                links.callback(os.close, checked(
-                    self.libbpf.bpf_link_create(program, self.cgroup, hook, None)))
+                links.callback(os.close, libbpf("bpf_link_create", program, self.cgroup, hook, None))
             yield
 
     def close(self) -> None:

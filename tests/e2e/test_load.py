@@ -20,13 +20,6 @@ CAP = 96 * MIB
 WORKER = "load-worker"
 
 
-def small_disk(box, size="16m"):
-    folder = box.folder / "disk"
-    folder.mkdir()
-    linux.call("mount", "tmpfs", str(folder), "tmpfs", 0, f"size={size}")
-    return folder
-
-
 def used(folder):
     """In MiB."""
     status = os.statvfs(folder)
@@ -61,7 +54,7 @@ def test_cpu_load_holds_its_level_in_the_targets_cgroup(box):
 
 
 def test_a_fill_keeps_the_floor_and_outlasts_its_target(box):
-    disk, shop = small_disk(box), box.worker("shop")
+    disk, shop = box.small_disk(), box.worker("shop")
     run = box.inject("disk.fill", cgroup="shop", path=disk)
     fills_to(disk, 15.2)
     assert not os.listdir(disk)
@@ -83,13 +76,13 @@ def test_a_fill_keeps_the_floor_and_outlasts_its_target(box):
 
 
 def test_a_command_starts_on_a_disk_that_is_already_full(box):
-    disk = small_disk(box, "48m")
+    disk = box.small_disk("48m")
     command = box.squall("inject", "disk.fill", "--path", disk, "--", "df", "--output=pcent", disk)
     assert command.exits(0).stdout.split()[:2] == ["Use%", "95%"]
 
 
 def test_sqlite_meets_a_full_disk(box):
-    disk = small_disk(box)
+    disk = box.small_disk()
     box.worker("shop")
     database = sqlite3.connect(disk / "orders.db", isolation_level=None)
     database.execute("create table orders (body)")
@@ -129,7 +122,7 @@ def test_a_fill_ramps_and_pulses_in_the_targets_mounts(box):
 
 @on_both
 def test_disk_load_keeps_its_rate(box):
-    disk = small_disk(box)
+    disk = box.small_disk()
     box.worker("shop")
     run = box.inject("disk.load", cgroup="shop", path=disk, rate="8MiB/s", size="1MiB",
                      mode="both", block="64KiB")
@@ -148,7 +141,7 @@ def test_disk_load_keeps_its_rate(box):
 
 @cases(blow=["KILL", "STOP"])
 def test_loads_do_not_outlive_the_agent(box, blow):
-    disk = small_disk(box)
+    disk = box.small_disk()
     box.worker("shop")
     common = {"target": {"cgroup": "shop"}, "for": span(30)}
     run = box.run({"parallel": [common | {"fault": "disk.fill", "path": disk, "size": "50%"},
@@ -194,7 +187,7 @@ def test_a_load_outlasts_a_service_managers_restart(box):
 
 
 def test_what_cannot_work_is_refused(box):
-    disk = small_disk(box)
+    disk = box.small_disk()
     box.worker("shop")
     box.standing_agent()
     for verdict, mention, kind, keys in [
@@ -233,7 +226,7 @@ def test_memory_under_a_cap_of_cgroup_v1(box):
     hierarchy = box.folder / "memory"
     hierarchy.mkdir()
     linux.call("mount", "cgroup", str(hierarchy), "cgroup", 0, "memory")
-    disk, capped = small_disk(box, "128m"), hierarchy / f"squall-test-{os.getpid()}"
+    disk, capped = box.small_disk("128m"), hierarchy / f"squall-test-{os.getpid()}"
     with contextlib.ExitStack() as cleanups:
         capped.mkdir()
         cleanups.callback(capped.rmdir)

@@ -32,6 +32,13 @@ def call(function: str, *arguments: int | str | None) -> None:
         raise OSError(code, f"{function}{arguments}: {os.strerror(code)}")
 
 
+def libbpf(function: str, *arguments: object) -> int:
+    result = int(getattr(ctypes.CDLL("libbpf.so.1"), function)(*arguments))
+    if result < 0:
+        raise OSError(-result, f"{function}: {os.strerror(-result)}")
+    return result
+
+
 def mount(kind: str, where: str) -> None:
     call("mount", kind, where, kind, 0, None)
 

@@ -1,11 +1,11 @@
 """Another program's BPF classifier, which counts the IPv4 datagrams of a Stream."""
 
 import ctypes
-import os
 import struct
 from typing import NamedTuple
 
 from tests.harness import linux
+from tests.harness.linux import libbpf
 from tests.harness.network import Netns
 
 PASS_ON, ACCEPT = -1, 0
@@ -19,13 +19,6 @@ class Testimony(NamedTuple):
     packets: int
     mark: int  # of the latest
     priority: int
-
-
-def libbpf(function: str, *arguments: object) -> int:
-    result = int(getattr(ctypes.CDLL("libbpf.so.1"), function)(*arguments))
-    if result < 0:
-        raise OSError(-result, f"{function}: {os.strerror(-result)}")
-    return result
 
 
 def assemble(record: int, verdict: int) -> bytes:
