@@ -30,12 +30,6 @@ static void group_free(void *data)
     g_free(group);
 }
 
-static const char *host_label(const Host *host, const char *label)
-{
-    const char *value = label ? g_hash_table_lookup(host->labels, label) : NULL;
-    return value && *value ? value : NULL;
-}
-
 static GPtrArray *groups_new(const Holdings *holdings, const char *label, const GPtrArray *claimed)
 {
     const Census *census = holdings->reckoning->census;
@@ -86,10 +80,7 @@ static int64_t quorum_needs(Quorum quorum, const Group *group)
 
 static unsigned label_count_values(const GPtrArray *hosts, const char *label)
 {
-    g_autoptr(GHashTable) values = g_hash_table_new(g_str_hash, g_str_equal);
-    PTR_ARRAY_FOREACH (Host, host, hosts)
-        if (host_label(host, label))
-            g_hash_table_add(values, (void *)host_label(host, label));
+    g_autoptr(GHashTable) values = hosts_label_values(hosts, label);
     return g_hash_table_size(values);
 }
 
@@ -157,13 +148,7 @@ static bool policy_check_label(const Policy *policy, const Roster *roster, GErro
 {
     if (!policy->group_by || label_count_values(roster->hosts, policy->group_by) > 0)
         return true;
-    g_autoptr(GHashTable) labels = g_hash_table_new(g_str_hash, g_str_equal);
-    PTR_ARRAY_FOREACH (Host, host, roster->hosts) {
-        GHashTableIter each;
-        g_hash_table_iter_init(&each, host->labels);
-        for (void *label; g_hash_table_iter_next(&each, &label, NULL);)
-            g_hash_table_add(labels, label);
-    }
+    g_autoptr(GHashTable) labels = roster_label_keys(roster);
     g_autofree const char **names = (const char **)g_hash_table_get_keys_as_array(labels, NULL);
     g_autofree char *given = text_abridge(policy->group_by, NAME_CHARACTERS);
     g_autofree char *plain = g_str_to_ascii(given, "C");

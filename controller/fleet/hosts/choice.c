@@ -2,6 +2,7 @@
  * a quota takes the first, so a larger one takes those and more. */
 #include <math.h>
 
+#include "common/label.h"
 #include "common/suggest.h"
 #include "common/text.h"
 #include "controller/fleet/hosts/selector.h"
@@ -24,11 +25,6 @@ static uint64_t rank_of(const char *text, int64_t seed)
     hash = (hash ^ (hash >> 30)) * 0xbf58476d1ce4e5b9;
     hash = (hash ^ (hash >> 27)) * 0x94d049bb133111eb;
     return hash ^ (hash >> 31);
-}
-
-static const char *host_label(const Host *host, const char *key)
-{
-    return g_hash_table_lookup(host->labels, key);
 }
 
 static GHashTable *texts_new(void)
@@ -61,13 +57,7 @@ static bool label_require(const Roster *roster, const char *key, GError **error)
     PTR_ARRAY_FOREACH (const Host, host, roster->hosts)
         if (host_label(host, key))
             return true;
-    g_autoptr(GHashTable) keys = texts_new();
-    PTR_ARRAY_FOREACH (const Host, host, roster->hosts) {
-        GHashTableIter each;
-        g_hash_table_iter_init(&each, host->labels);
-        for (void *other; g_hash_table_iter_next(&each, &other, NULL);)
-            g_hash_table_add(keys, other);
-    }
+    g_autoptr(GHashTable) keys = roster_label_keys(roster);
     return known_require(keys, key, "label", roster, error);
 }
 
@@ -99,17 +89,15 @@ static bool narrow_by_names(GPtrArray *hosts, const GArray *names, const Roster 
 static bool narrow_by_label(GPtrArray *hosts, const Node *label, const Roster *roster,
                             GError **error)
 {
-    const char *key = label->key->text;
+    g_autofree char *key = label_compose(label->key->text);
     if (!label_require(roster, key, error))
         return false;
-    g_autoptr(GHashTable) known = texts_new();
-    PTR_ARRAY_FOREACH (const Host, host, roster->hosts)
-        if (host_label(host, key))
-            g_hash_table_add(known, (char *)host_label(host, key));
+    g_autoptr(GHashTable) known = hosts_label_values(roster->hosts, key);
     g_autofree char *noun = g_strconcat("host whose ", key, " is", NULL);
     g_autoptr(GHashTable) wanted = texts_new();
     for (unsigned i = 0; i < (label->children ? label->children->len : 1); i++) {
-        g_autofree char *value = label_value(label->children ? label->children->pdata[i] : label);
+        const Node *written = label->children ? label->children->pdata[i] : label;
+        g_autofree char *value = label_compose(written->text);
         if (!known_require(known, value, noun, roster, error))
             return false;
         g_hash_table_add(wanted, g_hash_table_lookup(known, value));

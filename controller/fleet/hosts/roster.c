@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 
 #include "common/document.h"
+#include "common/label.h"
+#include "common/param_words.h"
 #include "common/text.h"
 #include "controller/fleet/hosts/way.h"
 
@@ -41,12 +43,6 @@ static bool label_text_check(const Node *node, GError **error)
                      "a label cannot hold a control character, or start or end with a space");
 }
 
-char *label_value(const Node *node)
-{
-    g_autofree char *valid = g_utf8_make_valid(node->text, -1);
-    return g_utf8_normalize(valid, -1, G_NORMALIZE_NFC);
-}
-
 static bool labels_parse(const Param *param G_GNUC_UNUSED, const Node *node, void *value,
                          GError **error)
 {
@@ -61,7 +57,9 @@ static bool labels_parse(const Param *param G_GNUC_UNUSED, const Node *node, voi
         if (!node_scalar(label, error) || !label_text_check(label->key, error) ||
             !label_text_check(label, error))
             return false;
-        g_hash_table_insert(labels, g_strdup(key), label_value(label));
+        if (!g_hash_table_insert(labels, label_compose(key), label_compose(label->text)))
+            return node_fail(error, label->key,
+                             "label '%s' is given twice, with its accents spelt in two ways", key);
     }
     return true;
 }
@@ -80,15 +78,10 @@ static bool address_parse(const Param *param, const Node *node, void *value, GEr
            node_fail(error, node, "expected an IP address, with no port or prefix");
 }
 
-static void address_clear(const Param *param, void *value)
-{
-    param_text.clear(param, value);
-}
-
 static const ParamType param_labels = {"MAP", sizeof(GHashTable *), labels_parse, NULL,
                                        labels_clear};
 static const ParamType param_address = {"ADDRESS", sizeof(char *), address_parse, NULL,
-                                        address_clear};
+                                        param_text_clear};
 
 const Param host_params[] = {
     {"labels", &param_labels, offsetof(Host, labels), .help = "what experiments select it by"},
@@ -243,4 +236,31 @@ char *hosts_list(const GPtrArray *hosts)
     if (hosts->len > LISTED_HOSTS)
         g_string_append_printf(list, " and %u more", hosts->len - LISTED_HOSTS);
     return g_string_free(list, FALSE);
+}
+
+const char *host_label(const Host *host, const char *key)
+{
+    const char *value = key ? g_hash_table_lookup(host->labels, key) : NULL;
+    return value && *value ? value : NULL;
+}
+
+GHashTable *roster_label_keys(const Roster *roster)
+{
+    GHashTable *keys = g_hash_table_new(g_str_hash, g_str_equal);
+    PTR_ARRAY_FOREACH (const Host, host, roster->hosts) {
+        GHashTableIter each;
+        g_hash_table_iter_init(&each, host->labels);
+        for (void *key; g_hash_table_iter_next(&each, &key, NULL);)
+            g_hash_table_add(keys, key);
+    }
+    return keys;
+}
+
+GHashTable *hosts_label_values(const GPtrArray *hosts, const char *key)
+{
+    GHashTable *values = g_hash_table_new(g_str_hash, g_str_equal);
+    PTR_ARRAY_FOREACH (const Host, host, hosts)
+        if (host_label(host, key))
+            g_hash_table_add(values, (char *)host_label(host, key));
+    return values;
 }

@@ -41,6 +41,13 @@ static inline unsigned roster_span(const Roster *roster)
     return roster->hosts->len + !roster->here->name;
 }
 
+/* The value of a label; NULL if the host lacks it, or if `key` is NULL. */
+const char *host_label(const Host *host, const char *key);
+
+/* Sets of borrowed text: the keys of every label, and the values that `hosts` have for one. */
+GHashTable *roster_label_keys(const Roster *roster);
+GHashTable *hosts_label_values(const GPtrArray *hosts, const char *key);
+
 /* Whether the text can name a host: in a file's name, a certificate and a message. */
 bool host_name_check(const char *name, GError **error);
 
@@ -50,6 +57,3 @@ char *hosts_list(const GPtrArray *hosts);
 /* The keys of an inventory, and those that each of its hosts has beside way_params. */
 extern const Param roster_params[];
 extern const Param host_params[];
-
-/* The text of a scalar with its accents composed, as editors spell one letter in two ways. */
-char *label_value(const Node *node);

@@ -1,6 +1,7 @@
 /* Reading a selector, and saying it back. choice.c applies it. */
 #include "controller/fleet/hosts/selector.h"
 
+#include "common/label.h"
 #include "common/text.h"
 
 #define DESCRIPTION_CHARACTERS 200
@@ -38,9 +39,9 @@ const Param selector_params[] = {
      .flags = PARAM_POSITIVE},
     {"share", &param_share, offsetof(Selector, quota.share), "this share of them, rounded down",
      .flags = PARAM_POSITIVE},
-    {"per", &param_text, offsetof(Selector, per),
+    {"per", &param_label, offsetof(Selector, per),
      .help = "spreads the count or share over the values of this label"},
-    {"group", &param_text, offsetof(Selector, group),
+    {"group", &param_label, offsetof(Selector, group),
      .help = "all of them that have one value of this label"},
     {"waves", &param_quota, offsetof(Selector, waves),
      "strikes this many in turn, while the checks hold", .flags = PARAM_LIST},

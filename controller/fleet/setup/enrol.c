@@ -1,6 +1,7 @@
 /* `squall fleet add` and `remove`. Each writes hosts.yaml last: until then it has not happened, and
  * can be given again. */
 #include "common/document.h"
+#include "common/label.h"
 #include "common/members.h"
 #include "controller/fleet/hosts/roster.h"
 #include "controller/fleet/setup/issuer.h"
@@ -110,13 +111,14 @@ static json_t *enrolment_read(const Enrolment *enrolment, GError **error)
     g_autoptr(json_t) labels = json_object();
     ARRAY_FOREACH (char *, label, enrolment->labels) {
         g_auto(GStrv) parts = g_strsplit(*label, "=", 2);
-        if (!parts[1] || json_object_get(labels, parts[0]) ||
-            json_object_set_new(labels, parts[0], json_string(parts[1])) < 0) {
+        g_autofree char *key = label_compose(parts[0]);
+        if (!parts[1] || !g_utf8_validate(*label, -1, NULL) || json_object_get(labels, key)) {
             g_set_error(error, SQUALL_ERROR, ERROR_INVALID,
                         "--label takes KEY=VALUE, in UTF-8 and once for each key; not '%s'",
                         *label);
             return NULL;
         }
+        json_object_set_new(labels, key, json_string(parts[1]));
     }
     json_t *given = json_pack("{s:O}", "labels", labels);
     if (enrolment->addresses)
@@ -128,8 +130,13 @@ static json_t *enrolment_read(const Enrolment *enrolment, GError **error)
 
 static void entry_update(json_t *entry, const json_t *given)
 {
-    json_t *labels = member_ensure_object(entry, "labels"), *value;
+    json_t *labels = json_object(), *value;
     const char *key;
+    json_object_foreach (json_object_get(entry, "labels"), key, value) {
+        g_autofree char *composed = label_compose(key);
+        json_object_set(labels, composed, value);
+    }
+    json_object_set_new(entry, "labels", labels);
     json_object_foreach (json_object_get(given, "labels"), key, value) {
         if (json_string_length(value) > 0)
             json_object_set(labels, key, value);
