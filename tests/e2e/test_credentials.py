@@ -187,7 +187,7 @@ def test_the_folder_loses_nothing(desk):
     rivals = [fleet("init", *flags(server=["a.example", "[::1]:5000", "10.0.0.1"])) for _ in "ab"]
     assert sorted(rival.wait() for rival in rivals) == [0, 4]
 
-    for command in [fleet("add", f"web-{n}", "--label", "zone=a: #b", "--label", "old=1")
+    for command in [fleet("add", f"web-{n}", "--label", "zone=a: #b", "--label", "o\u0302ld=1")
                     for n in range(6)]:
         assert "users.conf" in command.exits(0).stdout
     assert len(hosts()) == 6
@@ -202,7 +202,7 @@ def test_the_folder_loses_nothing(desk):
         fleet(*words).exits(status)
     assert contents(folder) == before
 
-    fleet("add", "web-1", "--relabel", "--label", "old=", "--address", "10.0.0.7").exits(0)
+    fleet("add", "web-1", "--relabel", "--label", "\u00f4ld=", "--address", "10.0.0.7").exits(0)
     assert hosts()["web-1"] == {"labels": {"zone": "a: #b"}, "addresses": ["10.0.0.7"]}
     assert [path.name for path, text in contents(folder).items()
             if text != before[path]] == ["hosts.yaml"]

@@ -83,11 +83,17 @@ def test_every_file_in_every_form(box):
         assert len(box.squall("history", "--json").exits(0).result["runs"]) == 1, name
 
 
-def test_a_label_is_one_value_however_its_accents_are_spelt(desk):
-    zones = [unicodedata.normalize(form, "zürich") for form in ("NFC", "NFD")]
+def test_a_label_is_the_same_however_its_accents_are_spelt(desk):
+    zones, keys = ([unicodedata.normalize(form, word) for form in ("NFC", "NFD")]
+                   for word in ("zürich", "région"))
     hosts = desk.write("hosts.yaml", {"hosts": {
-        f"web-{number}": {"command": ["false"], "labels": {"zone": zone}}
+        f"web-{number}": {"command": ["false"], "labels": {keys[number]: zone}}
         for number, zone in enumerate(zones)}})
-    for zone in zones:
-        file = desk.experiment({"run": ["true"], "hosts": {"labels": {"zone": zone}, "count": 2}})
-        desk.squall("check", "--inventory", hosts, file).exits(0)
+    for key, zone in zip(keys, zones):
+        for choice in ({"labels": {key: zone}, "count": 2}, {"per": key, "count": 2},
+                       {"group": key}):
+            file = desk.experiment({"run": ["true"], "hosts": choice})
+            desk.squall("check", "--inventory", hosts, file).exits(0)
+    twice = desk.write("twice.yaml", {"hosts": {
+        "web": {"command": ["false"], "labels": dict.fromkeys(keys, "a")}}})
+    assert "given twice" in desk.squall("check", "--inventory", twice, file).exits(2).stderr
