@@ -135,10 +135,16 @@ double numbers_mean(const GArray *numbers)
     return sum / numbers->len;
 }
 
-bool target_died(const Track *calls, Instant from, Instant until)
+Instant target_find_death(const Track *calls, Instant from)
 {
     ARRAY_FOREACH (const Vitals, vitals, calls->vitals)
-        if (vitals->at >= from && vitals->at <= until && vitals->processes == 0)
-            return true;
-    return false;
+        if (vitals->at >= from && vitals->processes == 0)
+            return vitals->at;
+    return NEVER;
+}
+
+bool target_died(const Track *calls, Instant from, Instant until)
+{
+    Instant death = target_find_death(calls, from);
+    return death != NEVER && death <= until;
 }

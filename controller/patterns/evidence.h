@@ -66,5 +66,8 @@ void numbers_add(GArray *numbers, double number);
 double numbers_quantile(GArray *numbers, double quantile);
 double numbers_mean(const GArray *numbers);
 
-/* Whether the target of a `calls` probe had no process at some time between the two. */
+/* When the target of a `calls` probe was first seen with no process, from then on; or NEVER. */
+Instant target_find_death(const Track *calls, Instant from);
+
+/* Whether that was by `until`. */
 bool target_died(const Track *calls, Instant from, Instant until);

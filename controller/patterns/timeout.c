@@ -5,8 +5,11 @@
 /* A caller may drop its call as soon as its own client has left. */
 #define ECHO (50 * MILLISECOND)
 
-/* A request may make its call this many times its usual length after it starts. */
+/* A request may take this many times as long as usual to get to its call. */
 #define LEAD_FACTOR 1.5
+
+/* A target's calls close as it dies, and a busy agent may see that it is gone this much later. */
+#define DEATH_NOTICE SECOND
 
 /* A call that was let hang this many times as long as others shows that theirs was no timeout. */
 #define OUTLASTING 1.5
@@ -31,18 +34,25 @@ static bool validate(void *settings, const Node *map, GHashTable *probes, GError
     return probe_choose(&((Settings *)settings)->calls, WANT_CALLS, map, "calls", probes, error);
 }
 
-/* For each track: how long after its start a request may make a call, going by the baseline. */
-static GArray *scene_leads(const Scene *scene)
+/* Of the lengths of the baseline's successes; or 0. */
+static double baseline_length(const Scene *scene, const Track *track, double quantile)
+{
+    g_autoptr(GArray) lengths = numbers_new();
+    Stretch baseline = scene_baseline(scene, track);
+    STRETCH_FOREACH (episode, baseline)
+        if (episode->ending == ENDING_OK)
+            numbers_add(lengths, (double)(episode->end - episode->start));
+    return lengths->len ? numbers_quantile(lengths, quantile) : 0;
+}
+
+/* For each track: how long after its start a request may make a call. The time that it usually
+ * spends in the call cannot come before the call. */
+static GArray *scene_leads(const Scene *scene, const Track *calls)
 {
     GArray *leads = numbers_new();
-    PTR_ARRAY_FOREACH (const Track, track, scene->tracks) {
-        g_autoptr(GArray) lengths = numbers_new();
-        Stretch baseline = scene_baseline(scene, track);
-        STRETCH_FOREACH (request, baseline)
-            if (request->ending == ENDING_OK)
-                numbers_add(lengths, (double)(request->end - request->start));
-        numbers_add(leads, fmax(LEAD_FACTOR * numbers_quantile(lengths, 0.5), ECHO));
-    }
+    double inside = baseline_length(scene, calls, 0.1);
+    PTR_ARRAY_FOREACH (const Track, track, scene->tracks)
+        numbers_add(leads, fmax(LEAD_FACTOR * (baseline_length(scene, track, 0.5) - inside), ECHO));
     return leads;
 }
 
@@ -84,8 +94,10 @@ static bool calls_expire_unreached(const GPtrArray *calls)
 typedef struct {
     bool expiring; /* calls that end unreached were given up */
     const GArray *leads;
+    Instant death; /* of the target, after the step; or NEVER */
     GArray *timeouts;
-    unsigned late, deserted;
+    Instant first_timeout; /* or NEVER */
+    unsigned late, deserted, orphaned;
     Duration longest, longest_deserted;
     const NamedProbe *deserter;
 } Tally;
@@ -95,14 +107,18 @@ static void tally_add(Tally *tally, const Scene *scene, const Episode *call, Dur
 {
     bool given_up =
         call->ending == ENDING_GIVEN_UP || (call->ending == ENDING_UNREACHED && tally->expiring);
+    bool orphaned = given_up && call->end >= tally->death - DEATH_NOTICE;
     const NamedProbe *deserter = given_up ? call_find_deserter(scene, tally->leads, call) : NULL;
     tally->longest = MAX(tally->longest, length);
     tally->late += length > within;
     tally->deserted += deserter != NULL;
     tally->longest_deserted = MAX(tally->longest_deserted, deserter ? length : 0);
     tally->deserter = deserter ? deserter : tally->deserter;
-    if (given_up && !deserter)
-        numbers_add(tally->timeouts, (double)length);
+    tally->orphaned += orphaned;
+    if (!given_up || deserter || orphaned)
+        return;
+    numbers_add(tally->timeouts, (double)length);
+    tally->first_timeout = MIN(tally->first_timeout, call->end);
 }
 
 static bool tally_report(const Tally *tally, const Settings *settings, Finding *finding)
@@ -120,12 +136,16 @@ static bool tally_report(const Tally *tally, const Settings *settings, Finding *
         return finding_break(finding, "%u call%s waited longer than %s, up to %s", tally->late,
                              tally->late == 1 ? "" : "s", TIME(settings->within),
                              TIME(tally->longest));
+    if (count == 0 && tally->orphaned)
+        return finding_doubt(finding, "its calls ended only as the target died, after the step");
     if (tally->deserter &&
         (tally->deserted > count || (double)tally->longest_deserted > OUTLASTING * timeout))
         return finding_doubt(finding,
                              "the caller gave up only when the probe '%s' did: give that a "
                              "'timeout' above %s",
-                             tally->deserter->name, TIME(settings->within));
+                             tally->deserter->name,
+                             TIME((double)settings->within +
+                                  g_array_index(tally->leads, double, tally->deserter->index)));
     return count > 0 ||
            finding_doubt(finding, "no call hung until the caller gave up: the longest took %s",
                          TIME(tally->longest));
@@ -151,18 +171,22 @@ static bool judge(const void *untyped, const Scene *scene, Finding *finding)
         return false;
     if (finding_lacks_calls(finding, scene, track))
         return true;
-    if (target_died(track, scene->start, scene->end))
+    Instant death = target_find_death(track, scene->start);
+    if (death <= scene->end)
         return finding_break(finding, "the target died");
     g_autoptr(Background) background = background_new(scene, track, NULL);
     g_autoptr(GPtrArray) calls = background_subtract(background, scene->from, scene->end);
     if (calls->len == 0)
         return finding_doubt(finding, "the target made no call during the step");
     g_autoptr(GArray) timeouts = numbers_new();
-    g_autoptr(GArray) leads = scene_leads(scene);
-    Tally tally = {calls_expire_unreached(calls), leads, .timeouts = timeouts};
+    g_autoptr(GArray) leads = scene_leads(scene, track);
+    Tally tally = {calls_expire_unreached(calls), leads, death, timeouts, .first_timeout = NEVER};
     PTR_ARRAY_FOREACH (const Episode, call, calls)
         tally_add(&tally, scene, call, episode_length(call, MAX(track->frontier, call->start)),
                   settings->within);
+    if (timeouts->len > 0 && !tally.late &&
+        track_is_behind(track, scene, tally.first_timeout + DEATH_NOTICE, false))
+        return false;
     return tally_report(&tally, settings, finding);
 }
 

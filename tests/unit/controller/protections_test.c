@@ -11,7 +11,8 @@
     "  rows: {command: [cat, rows], rate: 10/s}\n"                                                 \
     "  out: {calls: {target: {cgroup: shop}, peer: '127.0.0.1:9'}}\n"
 
-/* Changes a request, which would otherwise succeed at once. */
+/* Changes a request, which would otherwise succeed at once. A call is missing while its target is
+ * known to be dead. */
 typedef void (*Rule)(Episode *request);
 
 static Track *track_lay(const NamedProbe *probe, Rule rule)
@@ -24,6 +25,8 @@ static Track *track_lay(const NamedProbe *probe, Rule rule)
             rule(&request);
         track_begin(track, request.serial, at);
         track_end(track, &request);
+        if (probe_is_passive(probe->spec))
+            track_note_vitals(track, (Vitals){at, .processes = request.ending != ENDING_MISSING});
     }
     return track;
 }
@@ -162,6 +165,48 @@ static void a_client_that_leaves_is_no_timeout_after_slow_work_either(G_GNUC_UNU
            "only when the probe");
 }
 
+/* Calls hang until the target dies, which is noticed a little later. */
+static void call_hang_until_death(Episode *call, Duration timeout)
+{
+    Instant death = END + 200 * MILLISECOND;
+    call_drop(call, MIN(timeout, death - call->start));
+    if (call->start > death + 150 * MILLISECOND)
+        call->ending = ENDING_MISSING;
+}
+
+static void hang_and_die(Episode *call)
+{
+    call_hang_until_death(call, HOUR);
+}
+
+static void time_out_and_die(Episode *call)
+{
+    call_hang_until_death(call, 1500 * MILLISECOND);
+}
+
+static void a_death_after_the_step_is_no_timeout(G_GNUC_UNUSED void **state)
+{
+    const char *yaml =
+        PROBES("1/s") "steps: {wait: 5s, expect: {timeout: {calls: out, within: 10s}}}";
+    expect(yaml, START, (Rule[3]){NULL, NULL, hang_and_die}, CHECK_UNKNOWN, "the target died");
+    expect(yaml, START, (Rule[3]){NULL, NULL, time_out_and_die}, CHECK_HELD, "after 1.5s");
+}
+
+/* Each request calls at once, and the dependency takes nearly all of its 300 ms. */
+static void answer_slowly_or_time_out(Episode *call)
+{
+    bool hangs = call->start >= START && call->start < END;
+    call->end = call->start + (hangs ? 700 : 290) * MILLISECOND;
+    call->ending = hangs ? ENDING_GIVEN_UP : ENDING_OK;
+}
+
+static void a_slow_dependency_is_not_work_before_the_call(G_GNUC_UNUSED void **state)
+{
+    expect(PROBES("20/s") "steps: {wait: 5s, expect: {timeout: {calls: out, within: 800ms}}}",
+           START, (Rule[3]){work_and_hang, NULL, answer_slowly_or_time_out}, CHECK_HELD,
+           "after 700ms");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +215,8 @@ int main(void)
         cmocka_unit_test(a_spared_route_is_held_to_its_inflight),
         cmocka_unit_test(a_step_that_never_settled_shows_nothing),
         cmocka_unit_test(a_client_that_leaves_is_no_timeout_after_slow_work_either),
+        cmocka_unit_test(a_death_after_the_step_is_no_timeout),
+        cmocka_unit_test(a_slow_dependency_is_not_work_before_the_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
