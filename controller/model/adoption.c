@@ -61,18 +61,39 @@ static void adopt_list(Node *root, const Node *used, const char *key, bool disti
     node_set(root, key, both);
 }
 
-/* Its own `hosts` stay with its faults and its `calls` probes. */
+/* Its own `hosts` stay with its faults. */
 static void hosts_hand_down(Node *node, const Node *hosts)
 {
     if (!node || node_get(node, "hosts"))
         return;
-    if (node_get(node, "fault") || node_get(node, "calls"))
+    if (node_get(node, "fault"))
         map_add_copy(node, hosts);
     if (node->kind == NODE_LIST)
         PTR_ARRAY_FOREACH (Node, child, node->children)
             hosts_hand_down(child, hosts);
     hosts_hand_down(node_get(node, "steps"), hosts);
     hosts_hand_down(node_get(node, "parallel"), hosts);
+}
+
+/* A `calls` probe watches, all the time, the hosts that waves are taken from. */
+static void probe_take_hosts(Node *probe, const Node *hosts)
+{
+    if (!hosts || !node_get(probe, "calls") || node_get(probe, "hosts"))
+        return;
+    map_add_copy(probe, hosts);
+    Node *own = node_get(probe, "hosts");
+    if (!node_get(own, "waves"))
+        return;
+    g_ptr_array_remove(own->children, node_get(own, "waves"));
+    if (!node_get(own, "count") && !node_get(own, "share"))
+        g_ptr_array_remove(own->children, node_get(own, "per"));
+    if (own->children->len == 0)
+        node_set(probe, "hosts", node_new_scalar("all"));
+}
+
+const Node *adoption_hosts(const Node *step, const Node *used, const Node *around)
+{
+    return node_get(step, "hosts") ?: node_get(used, "hosts") ?: around;
 }
 
 /* The keys are checked here, since the used document is never loaded by itself. */
@@ -84,19 +105,17 @@ static bool used_check(const Node *used, GError **error)
     return sound;
 }
 
-bool adoption_take(Node *root, Node *step, Node *used, GError **error)
+bool adoption_take(Node *root, Node *step, Node *used, const Node *around, GError **error)
 {
     if (node_get(step, "steps"))
         return node_fail(error, step, "a step cannot have both 'use' and 'steps'");
     if (!used_check(used, error))
         return false;
-    const Node *hosts = node_get(node_get(step, "hosts") ? step : used, "hosts");
-    const Node *probes = node_get(used, "probes");
-    if (hosts) {
+    const Node *hosts = adoption_hosts(step, used, NULL), *probes = node_get(used, "probes");
+    if (hosts)
         hosts_hand_down(node_get(used, "steps"), hosts);
-        PTR_ARRAY_FOREACH (Node, probe, probes ? probes->children : NULL)
-            hosts_hand_down(probe, hosts);
-    }
+    PTR_ARRAY_FOREACH (Node, probe, probes ? probes->children : NULL)
+        probe_take_hosts(probe, hosts ? hosts : around);
     if (!adopt_map(root, used, "probes", error) || !adopt_map(root, used, "limits", error))
         return false;
     adopt_list(root, used, "steady", true);

@@ -11,6 +11,7 @@ typedef struct {
     const LoadOptions *options;
     json_t *files;
     Node *root;
+    const Node *hosts; /* of the nearest step or used file around the step in hand; or NULL */
     size_t used_bytes;
     unsigned steps, depth;
 } Composition;
@@ -116,12 +117,15 @@ static bool step_use(Composition *composition, Node *step, const char *path, GEr
     if (composition->used_bytes > (size_t)USE_MAX_BYTES)
         return node_fail(error, use, "the files that are used come to more than 8 MiB");
     files_note(composition->files, used_path, used);
+    if (!vars_expand(used, NULL, node_get(step, "vars"), error))
+        return false;
+    const Node *around = composition->hosts;
+    composition->hosts = adoption_hosts(step, used, around);
     composition->depth++;
-    bool whole = vars_expand(used, NULL, node_get(step, "vars"), error) &&
-                 steps_compose(composition, node_get(used, "steps"), used_path, error) &&
-                 adoption_take(composition->root, step, used, error);
+    bool whole = steps_compose(composition, node_get(used, "steps"), used_path, error);
     composition->depth--;
-    return whole;
+    composition->hosts = around;
+    return whole && adoption_take(composition->root, step, used, around, error);
 }
 
 static unsigned step_count(const Node *step)
@@ -174,9 +178,12 @@ static bool step_compose(Composition *composition, Node *step, const char *path,
 {
     if (++composition->steps > EXPERIMENT_MAX_STEPS)
         return node_fail(error, step, "an experiment has at most %d steps", EXPERIMENT_MAX_STEPS);
-    return steps_compose(composition, node_get(step, "steps"), path, error) &&
-           steps_compose(composition, node_get(step, "parallel"), path, error) &&
-           (!node_get(step, "use") || step_use(composition, step, path, error)) &&
+    const Node *around = composition->hosts;
+    composition->hosts = node_get(step, "hosts") ?: around;
+    bool whole = steps_compose(composition, node_get(step, "steps"), path, error) &&
+                 steps_compose(composition, node_get(step, "parallel"), path, error);
+    composition->hosts = around;
+    return whole && (!node_get(step, "use") || step_use(composition, step, path, error)) &&
            (!node_get(step, "repeat") || step_repeat(composition, step, error));
 }
 

@@ -117,9 +117,12 @@ bool composition_expand(Node *document, const LoadOptions *options, json_t *file
 
 /* adoption.c */
 
+/* The `hosts` that hold inside `used`, or NULL. `around` is the nearest outside `step`, or NULL. */
+const Node *adoption_hosts(const Node *step, const Node *used, const Node *around);
+
 /* Makes `step`, which has `use`, a sequence of the steps of `used`, and adds the rest of that to
  * `root`. */
-bool adoption_take(Node *root, Node *step, Node *used, GError **error);
+bool adoption_take(Node *root, Node *step, Node *used, const Node *around, GError **error);
 
 /* placement.c */
 

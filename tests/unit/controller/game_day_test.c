@@ -142,6 +142,38 @@ static void a_used_file_brings_its_guards(void **state G_GNUC_UNUSED)
     assert_verdict(limited, VERDICT_REFUSED, "max_duration is 5s");
 }
 
+#define WATCHED                                                                                    \
+    "name: b\nprobes: {out: {calls: {target: {cgroup: shop}, peer: ':9'}}}\n"                      \
+    "steps: {" DELAY ", for: 1s, expect: out.count > 0}\n"
+
+static void the_calls_probe_of_a_used_file_follows_its_faults(void **state G_GNUC_UNUSED)
+{
+    /* The main file, a.yaml, b.yaml, and the hosts of the probe. */
+    static const char *const cases[][4] = {
+        {"steps: {hosts: h1, parallel: [{use: b.yaml}]}", "", WATCHED, "h1"},
+        {"hosts: h2\nsteps: {hosts: h1, steps: {steps: {use: b.yaml}}}", "", WATCHED, "h1"},
+        {"steps: {hosts: h1, steps: {use: b.yaml}}", "", WATCHED "hosts: h2", "h2"},
+        {"steps: {hosts: h1, steps: {use: b.yaml, hosts: h3}}", "", WATCHED "hosts: h2", "h3"},
+        {"hosts: h2\nsteps: [{hosts: h1, steps: {run: 'true'}}, {use: b.yaml}]", "", WATCHED, "h2"},
+        {"steps: {use: a.yaml}", "name: a\nhosts: h1\nsteps: {use: b.yaml}", WATCHED, "h1"},
+        {"steps: {use: a.yaml, hosts: h2}", "name: a\nsteps: {use: b.yaml}", WATCHED, "h2"},
+        {"steps: {use: b.yaml}", "", WATCHED "hosts: {names: h1, per: zone, waves: [1, 2]}", "h1"},
+        {"steps: {use: b.yaml}", "", WATCHED "hosts: {waves: [1, 2]}", "all"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *yaml = g_strconcat("name: test\n", cases[i][0], NULL);
+        g_autoptr(json_t) files = json_pack("{ss ss ss}", "main.yaml", yaml, "a.yaml", cases[i][1],
+                                            "b.yaml", cases[i][2]);
+        g_autoptr(GError) error = NULL;
+        g_autoptr(Experiment) experiment =
+            experiment_load_file(&(LoadOptions){.path = "main.yaml", .files = files}, &error);
+        assert_string_equal(error ? error->message : "", "");
+        const NamedProbe *probe = experiment->probes->pdata[0];
+        g_autofree char *hosts = probe->hosts ? selector_describe(probe->hosts) : NULL;
+        assert_contains(hosts ? hosts : "none", cases[i][3]);
+    }
+}
+
 static void mistakes_are_named(void **state G_GNUC_UNUSED)
 {
     static const char *const cases[][3] = {
@@ -173,6 +205,11 @@ static void a_rollback_that_waits_in_vain_is_owed_after_an_abort_too(void **stat
              .cues = {{CUE_SIGNAL, SECOND}});
     assert_verdict(run, VERDICT_ERROR, "did not reach");
     assert_true(run.owed);
+
+    SIMULATE(met, WEB "steps: {wait: 1m}\nrollback: {until: web.max < 1s, timeout: 5s}",
+             .cues = {{CUE_SIGNAL, SECOND}});
+    assert_verdict(met, VERDICT_ABORTED, "");
+    assert_false(met.owed);
 }
 
 static void a_program_does_not_hide_the_length_of_other_steps(void **state G_GNUC_UNUSED)
@@ -197,6 +234,7 @@ int main(void)
         cmocka_unit_test(until_alone_waits_for_a_whole_window_or_a_total),
         cmocka_unit_test(repeat_takes_turns_also_inside_a_parallel),
         cmocka_unit_test(a_used_file_brings_its_guards),
+        cmocka_unit_test(the_calls_probe_of_a_used_file_follows_its_faults),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(a_rollback_that_waits_in_vain_is_owed_after_an_abort_too),
         cmocka_unit_test(a_program_does_not_hide_the_length_of_other_steps),
