@@ -67,8 +67,10 @@ Trial *monitor_open_trial(Monitor *monitor, const GPtrArray *conditions, Instant
     trial->seekers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)span_free);
     PTR_ARRAY_FOREACH (const Condition, condition, conditions) {
         Span *span = span_new(condition, monitor_limit(monitor, condition), from, until, false);
+        Confluence *confluence = monitor_confluence(monitor, condition);
+        span_set_hosts(span, confluence->series->len);
         g_ptr_array_add(trial->spans, span);
-        g_ptr_array_add(monitor_confluence(monitor, condition)->spans, span);
+        g_ptr_array_add(confluence->spans, span);
     }
     g_ptr_array_add(monitor->trials, trial);
     return trial;

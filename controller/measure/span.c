@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* In this time, each host of a `calls` probe gives a reading. */
-#define CALLS_ROUND (100 * MILLISECOND)
-
 Span *span_new(const Condition *condition, double limit, Instant from, Instant until, bool slides)
 {
     Duration length = condition_test_window(condition);
@@ -37,10 +34,20 @@ Span *span_new_seeker(const Span *span, double limit)
     return seeker;
 }
 
+void span_set_hosts(Span *span, unsigned hosts)
+{
+    if (span->condition->window || !metric_is_level(span->condition->metric))
+        return;
+    span->wanting = g_hash_table_new(NULL, NULL);
+    for (unsigned host = 0; host < hosts; host++)
+        g_hash_table_add(span->wanting, GUINT_TO_POINTER(host));
+}
+
 void span_free(Span *span)
 {
     window_free(span->window);
     g_clear_pointer(&span->contrast, contrast_free);
+    g_clear_pointer(&span->wanting, g_hash_table_unref);
     g_free(span);
 }
 
@@ -81,7 +88,6 @@ static Reading span_read(const Span *span, Duration length)
 static void span_judge_window(Span *span, Instant end)
 {
     span->latest = span_read(span, span->length);
-    span->latest_end = end;
     if (!span->judged || reading_is_worse(span->condition, &span->latest, &span->worst))
         span->worst = span->latest;
     if (span->latest.outcome == CHECK_BROKEN && !span->onset)
@@ -91,6 +97,14 @@ static void span_judge_window(Span *span, Instant end)
         span->last_bad = span->latest;
         span->last_bad_start = MIN(window_oldest(span->window), end);
     }
+}
+
+static void span_note_host(Span *span, unsigned host)
+{
+    if (span->wanting && span->latest.outcome == CHECK_HELD)
+        g_hash_table_remove(span->wanting, GUINT_TO_POINTER(host));
+    else if (span->wanting)
+        g_hash_table_add(span->wanting, GUINT_TO_POINTER(host));
 }
 
 static void span_take(Span *span, const Observation *observation)
@@ -131,8 +145,10 @@ void span_add(Span *span, const Observation *observation)
     /* Before the next request of one host, those of others may start. */
     const NamedProbe *probe = span->condition->probe;
     Duration covered = start + (probe->hosts ? 0 : probe_interval(probe)) - span->from;
-    if (span->length && covered + EDGE_SLACK >= span->length)
+    if (span->length && covered + EDGE_SLACK >= span->length) {
         span_judge_window(span, last);
+        span_note_host(span, observation->host);
+    }
 }
 
 static Reading reading_doubt(Reading reading)
@@ -150,23 +166,14 @@ Reading span_judge(const Span *span)
     return span->until > span->from ? reading : reading_doubt(reading);
 }
 
-/* The latest reading is one host's, so it takes a round of them all with no bad one. */
-static Reading span_judge_round(const Span *span)
-{
-    const NamedProbe *probe = span->condition->probe;
-    Duration round = probe_is_passive(probe->spec) ? CALLS_ROUND : probe_interval(probe);
-    if (span->last_bad_start > span->latest_end - round + EDGE_SLACK)
-        return span->last_bad;
-    return span->latest_end - span->from + EDGE_SLACK >= round ? span->latest
-                                                               : reading_doubt(span->latest);
-}
-
 Reading span_judge_latest(const Span *span)
 {
-    const Condition *condition = span->condition;
-    if (span->judged)
-        return condition->probe->hosts && !condition->window ? span_judge_round(span)
-                                                             : span->latest;
+    if (span->judged && (!span->wanting || g_hash_table_size(span->wanting) == 0))
+        return span->latest;
+    if (span->judged && span->last_bad_start != INT64_MIN)
+        return span->last_bad;
+    if (span->judged) /* a host has yet to give a sample */
+        return reading_doubt((Reading){.value = NAN, .limit = span->latest.limit});
     Reading reading = window_judge(span->window, MAX(span->length, SECOND));
     return span->length ? reading_doubt(reading) : reading;
 }

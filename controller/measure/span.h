@@ -16,9 +16,9 @@ typedef struct {
     /* Of the windows judged so far. */
     bool judged;
     Reading worst, latest;
-    Instant latest_end;
     Reading last_bad;
     Instant last_bad_start; /* where that window's first request lies, or INT64_MIN */
+    GHashTable *wanting;    /* hosts with no latest sample that holds; NULL unless that decides */
 
     /* For one that seeks an onset. */
     bool cumulative;                     /* its window is all that has come so far */
@@ -32,6 +32,9 @@ Span *span_new(const Condition *condition, double limit, Instant from, Instant u
 /* One that finds when a condition first breaks, in short windows if it has none of its own. NULL
  * for a condition that only the whole stretch can decide. */
 Span *span_new_seeker(const Span *span, double limit);
+/* For span_judge_latest, before any sample: how many hosts its probe runs on. */
+void span_set_hosts(Span *span, unsigned hosts);
+
 void span_free(Span *span);
 
 /* Takes requests in the order of their starts, and ignores those outside the span. */

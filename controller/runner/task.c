@@ -230,10 +230,22 @@ static void task_conclude(Task *task)
         runner_tell(task->runner, "%s: done", task_result(task)->name);
 }
 
+static const Task *task_last_wave(const Task *task)
+{
+    return task->runner->tasks->pdata[task->number - 2]; /* numbers start at 1 */
+}
+
+/* A wave's final counters come once it is undone, and may yet show that it struck. */
+static bool task_awaits_counters(const Task *task)
+{
+    const Task *last = task->step->widens ? task_last_wave(task) : NULL;
+    return last && last->prepared > 0 && !fault_task_has_struck(last);
+}
+
 /* Even `on_fail: continue` goes on only to the step after the waves. */
 static bool task_may_widen(Task *task)
 {
-    const Task *last = task->runner->tasks->pdata[task->number - 2]; /* numbers start at 1 */
+    const Task *last = task_last_wave(task);
     StepStatus status = task_result(last)->status;
     bool held = status == STEP_DONE && !last->doubted && fault_task_has_struck(last);
     if (held || status == STEP_PENDING)
@@ -242,7 +254,6 @@ static bool task_may_widen(Task *task)
         g_strconcat(task_result(task)->name,
                     ": not started, as the last wave was not shown to be harmless", NULL);
     runner_tell(task->runner, "%s", text);
-    /* The last wave's final counters may yet show that it struck. */
     result_add_finding(task->runner->result, VERDICT_INCONCLUSIVE, text);
     return false;
 }
@@ -269,6 +280,8 @@ static void task_advance_children(Task *task)
 static void task_advance(Task *task)
 {
     Runner *runner = task->runner;
+    if (task->state == TASK_DELAYED && task_awaits_counters(task))
+        return;
     if (task->state == TASK_DELAYED &&
         (task_sequence(task)->skipping || (task->step->widens && !task_may_widen(task))))
         task->state = TASK_OVER;

@@ -212,6 +212,11 @@ static void a_wait_for_a_value_is_a_wait_for_every_host(void **state G_GNUC_UNUS
     assert_false(most.attained);
     g_auto(Play) all = play_run(yaml, (Manner[]){{.value = 1}, {.value = 7}, {.value = 1}});
     assert_true(all.attained);
+
+    /* It needs one sample of each, and no second. */
+    g_auto(Play) once = play_run("steps: {wait: 10ms, expect: web.value < 8}",
+                                 (Manner[]){{.value = 1}, {.value = 7}, {.value = 1}});
+    assert_true(once.attained);
 }
 
 int main(void)

@@ -111,7 +111,12 @@ static void waves_widen_only_while_the_kpis_hold(void **state G_GNUC_UNUSED)
     assert_int_equal(outcome_step(&unknown, 1)->status, STEP_PENDING);
 
     SIMULATE(late, WAVES, .hosts = 6, LENIENT, .counts_late = true);
-    assert_verdict(late, VERDICT_INCONCLUSIVE, "wave 2");
+    assert_verdict(late, VERDICT_PASSED, "held");
+    assert_int_equal(outcome_step(&late, 2)->status, STEP_DONE);
+
+    SIMULATE(missed, WAVES, .hosts = 6, LENIENT, .matches_nothing = true);
+    assert_verdict(missed, VERDICT_INCONCLUSIVE, "wave");
+    assert_int_equal(outcome_step(&missed, 1)->status, STEP_PENDING);
 }
 
 static void an_undo_that_never_ends_is_an_error(void **state G_GNUC_UNUSED)
