@@ -30,9 +30,22 @@ static void exchange_pass_on(Exchange *exchange, json_t *news, const GError *err
     exchange_conclude(exchange, error);
 }
 
+/* A rollback's commands may hold a password. Other requests share `status`. */
+static void exchange_pass_on_censored(Exchange *exchange, json_t *status, const GError *error)
+{
+    g_autoptr(json_t) copy = json_copy(status);
+    json_t *owed = json_deep_copy(json_object_get(status, "owed"));
+    for (size_t i = 0; i < json_array_size(owed); i++)
+        json_object_del(json_array_get(owed, i), "rollback");
+    json_object_set_new(copy, "owed", owed);
+    exchange_pass_on(exchange, copy, error);
+}
+
 void api_show_status(Exchange *exchange)
 {
-    bulletin_ask(exchange->server->status, exchange, exchange_pass_on);
+    bulletin_ask(exchange->server->status, exchange,
+                 exchange->bearer.role < ROLE_OPERATOR ? exchange_pass_on_censored
+                                                       : exchange_pass_on);
 }
 
 void api_show_fleet(Exchange *exchange)

@@ -6,6 +6,7 @@ import stat
 
 from tests.e2e.receiver import Receiver
 from tests.harness.serving import API, Server
+from tests.harness.timing import eventually
 
 HOST_ONLY = True
 
@@ -21,7 +22,8 @@ def test_only_the_owner_and_operators_see_secrets(box):
     words = ["false", "${pause}", *(f"${{{name}}}" for name in SETS)]
     login = {"vars": dict.fromkeys([*SETS, "pause"], "none"),
              "steps": [{"name": "as ${token}", "run": words}]}
-    with Server(box, {"login": login}, "--any-set") as server:
+    debt = {**login, "rollback": [{"run": words}]}
+    with Server(box, {"login": login, "debt": debt}, "--any-set") as server:
         for _ in range(2):
             run = server.start("login", pause="30ms", **SETS)
             dossier = server.await_end(run)
@@ -33,6 +35,13 @@ def test_only_the_owner_and_operators_see_secrets(box):
             for path in paths:
                 text = server.request("GET", API + path, token).text
                 assert "hush" not in text and "{token}" in text, path
+
+        run = server.start("debt", pause="30ms", **SETS)
+        server.await_end(run)
+        eventually("the debt",
+                   lambda: "hush" in server.request("GET", API + "/status", server.operator).text)
+        text = server.request("GET", API + "/status", server.reader).text
+        assert run in text and "hush" not in text
 
     for receiver in plain, slack, grafana:
         text = json.dumps(receiver.bodies)
