@@ -23,6 +23,7 @@ class Cost(NamedTuple):
 
 def reap(command: Command) -> resource.struct_rusage:
     """Waits for its end, and returns what it used."""
+    usage: resource.struct_rusage
     _, status, usage = os.wait4(command.pid, 0)
     command.process.returncode = os.waitstatus_to_exitcode(status)
     return usage

@@ -30,7 +30,8 @@ class PacketPrograms:
         if link.get("cgroup_id") != CGROUPS.stat().st_ino \
                 or link["attach_type"] not in PACKET_HOOKS:
             return
-        self.programs.append((libbpf("bpf_prog_get_fd_by_id", link["prog_id"]), link["attach_type"]))
+        self.programs.append((libbpf("bpf_prog_get_fd_by_id", link["prog_id"]),
+                              link["attach_type"]))
         descriptor = libbpf("bpf_link_get_fd_by_id", link["link_id"])
         libbpf("bpf_link_detach", descriptor)
         os.close(descriptor)
@@ -39,7 +40,8 @@ class PacketPrograms:
     def attached(self) -> Iterator[None]:
         with contextlib.ExitStack() as links:
             for program, hook in self.programs:
-                links.callback(os.close, libbpf("bpf_link_create", program, self.cgroup, hook, None))
+                links.callback(os.close,
+                               libbpf("bpf_link_create", program, self.cgroup, hook, None))
             yield
 
     def close(self) -> None:

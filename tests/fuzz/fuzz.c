@@ -14,11 +14,11 @@
 /* Time stands still, so that an input takes the same path however busy the machine is. This
  * replaces libc's function for libevent too. libFuzzer keeps its limits by the real-time clock,
  * which it also reads on a signal: that must not count as coverage. */
-__attribute__((no_sanitize("coverage"))) int clock_gettime(clockid_t clock, struct timespec *now)
+__attribute__((no_sanitize("coverage"))) int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
-    if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_COARSE)
-        return (int)syscall(SYS_clock_gettime, clock, now);
-    *now = (struct timespec){.tv_sec = HOUR / SECOND};
+    if (clock_id != CLOCK_MONOTONIC && clock_id != CLOCK_MONOTONIC_COARSE)
+        return (int)syscall(SYS_clock_gettime, clock_id, tp);
+    *tp = (struct timespec){.tv_sec = HOUR / SECOND};
     return 0;
 }
 

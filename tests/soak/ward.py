@@ -61,7 +61,8 @@ class Ward:
         self.twins = [box.worker("other", name=name) for name in ("patient", "sleeper", "mortal")]
         self.mortal = box.worker("shop", name="mortal")
         self.patient = self.pausable[0].keep(Patient, host, FILES / "shop", authority.cert, 0.5)
-        self.bystander = self.twins[0].keep(Patient, host, FILES / "other", authority.cert, PATIENCE)
+        self.bystander = self.twins[0].keep(Patient, host, FILES / "other", authority.cert,
+                                            PATIENCE)
         self.seen: set[str] = set()
         self.began = self.judged = time.monotonic()
         box.before = box.facts()
