@@ -64,7 +64,9 @@ def stand(ward: Ward, seed: int, runs: int) -> str:
     random = Random(seed)
     rounds = -(-runs // AT_ONCE)
     each = [Plan([[Fault(recipe, 0, 0.4)] for recipe in family]) for family in FAMILIES.values()]
-    play(ward, each + [draw_round(random) for _ in range(rounds // 3)], pids)
+    # TLS needs the most memory, so its peak is reached first.
+    peaks = [Plan([[Fault(recipe, 0, 0.4) for recipe in FAMILIES["tls"]]] * AT_ONCE)] * 3
+    play(ward, each + peaks + [draw_round(random) for _ in range(rounds // 3)], pids)
     warm = measure(pids)
     struck = play(ward, [draw_round(random) for _ in range(rounds)], pids)
     deadline = time.monotonic() + scaled(PATIENCE)
