@@ -5,9 +5,11 @@
 
 #define LINE_WIDTH 92
 
+/* libyaml would also fold a line that starts with a space, which then reads back differently. */
 static int yaml_add_text(yaml_document_t *document, const char *text)
 {
-    bool prose = strlen(text) > LINE_WIDTH && strchr(text, ' ');
+    bool prose =
+        strlen(text) > LINE_WIDTH && strchr(text, ' ') && *text != ' ' && !strstr(text, "\n ");
     return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)text, -1,
                                     prose ? YAML_FOLDED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE);
 }

@@ -191,6 +191,19 @@ TEST(replacing_a_key_keeps_its_place)
     assert_json(node_to_json(map), "{'a':'0.1','b':'x','c':''}");
 }
 
+TEST(long_text_reads_back_as_it_was_written)
+{
+    static const char *const starts[] = {"", " ", "a\n", "a\n  ", "a\n\n ", "a\n\t"};
+    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
+        g_autofree char *prose = repeated(starts[i], "some  words ", 20, "end");
+        g_autoptr(json_t) before = json_pack("{ss}", "description", prose);
+        g_autofree char *text = document_format(before);
+        g_autoptr(Node) node = document_parse("f", text, strlen(text), NULL);
+        g_autoptr(json_t) after = node_to_json(node);
+        assert_true(json_equal(before, after));
+    }
+}
+
 TEST(damaged_files_parse_or_give_a_position)
 {
     static const char sample[] =
@@ -222,6 +235,7 @@ int main(void)
         cmocka_unit_test(expands_variables_once),
         cmocka_unit_test(loads_from_pipes_and_devices),
         cmocka_unit_test(replacing_a_key_keeps_its_place),
+        cmocka_unit_test(long_text_reads_back_as_it_was_written),
         cmocka_unit_test(damaged_files_parse_or_give_a_position),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
