@@ -155,12 +155,16 @@ def served_files(box: Sandbox, size: int) -> Costs:
         return Cost((time.monotonic() - began) * 1000,
                     (cpu_seconds([server.command.pid]) - before) * 1000)
 
+    def typical(path: str) -> Cost:
+        """A single request may meet the scheduler's work of that second."""
+        return sorted(request(functools.partial(server.get, path)) for _ in range(7))[3]
+
     shutil.rmtree(box.folder / "shelf", ignore_errors=True)
     with Server(box, {f"trial-{index}": {
             "steps": [{"wait": "1ms"}],
             "schedule": {"cron": f"{index % 60} 10 * * mon-fri", "zone": "Europe/Berlin"}}
             for index in range(size)}) as server:
-        costs = {f"GET {path}, {{}} files": request(functools.partial(server.get, path))
+        costs = {f"GET {path}, {{}} files": typical(path)
                  for path in ("/experiments", "/schedules")}
         costs["A run by the API, {} files"] = request(
             lambda: server.await_end(server.start("trial-0"), every=0.002))
