@@ -91,7 +91,7 @@ static void a_long_window_trips_before_it_is_full(void **state G_GNUC_UNUSED)
 {
     SIMULATE(run, WEB "abort: web.success < 50% over 10m\n" LONG_FAULT, .sick = failing);
     assert_verdict(run, VERDICT_ABORTED, "over 10m");
-    assert_true(outcome_time(&run, "end") < SECOND);
+    assert_true(outcome_require_time(&run, "end") < SECOND);
 }
 
 static void rules_are_watched_for_a_window_after_the_last_fault(void **state G_GNUC_UNUSED)
@@ -138,7 +138,7 @@ static void the_rollback_follows_an_abort_or_a_halt(void **state G_GNUC_UNUSED)
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         SIMULATE(run, EVERY_PHASE, .cues = {{kinds[i], .at = 3 * SECOND}});
         assert_verdict(run, VERDICT_ABORTED, i ? "halted" : "SIGINT");
-        assert_true(outcome_time(&run, "owe") < outcome_time(&run, "prepare 1"));
+        assert_true(outcome_require_time(&run, "owe") < outcome_time(&run, "prepare 1"));
         assert_in_range(outcome_time(&run, "start sleep"), 3 * SECOND + PREPARATION, 4 * SECOND);
         assert_at(run, "settle", 5 * SECOND);
         assert_int_equal(run.result->recovery_time, 0);

@@ -11,7 +11,7 @@ static void every_host_prepares_before_any_applies(void **state G_GNUC_UNUSED)
 {
     SIMULATE(run, ON_ALL, .hosts = 3, LENIENT);
     assert_verdict(run, VERDICT_PASSED, "struck");
-    assert_true(outcome_time(&run, "open@h3") < outcome_time(&run, "claimed"));
+    assert_true(outcome_require_time(&run, "open@h3") < outcome_time(&run, "claimed"));
     assert_true(outcome_time(&run, "claimed") <= outcome_time(&run, "prepare@h1 1"));
     assert_true(outcome_time(&run, "apply@h1 1") >= 3 * PREPARATION);
     assert_int_equal(outcome_time(&run, "apply@h1 1"), outcome_time(&run, "apply@h3 1"));

@@ -322,6 +322,14 @@ Duration outcome_time(const Outcome *outcome, const char *what)
     return -1;
 }
 
+Duration outcome_require_time(const Outcome *outcome, const char *what)
+{
+    Duration time = outcome_time(outcome, what);
+    if (time < 0)
+        fail_msg("'%s' never happened", what);
+    return time;
+}
+
 const StepResult *outcome_step(const Outcome *outcome, unsigned index)
 {
     assert_true(index < outcome->result->steps->len);

@@ -105,6 +105,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Outcome, outcome_clear)
 
 /* When it first happened, or -1. */
 Duration outcome_time(const Outcome *outcome, const char *what);
+
+/* The same, but it fails the test if that never happened: -1 is early, and near to 0. */
+Duration outcome_require_time(const Outcome *outcome, const char *what);
+
 const StepResult *outcome_step(const Outcome *outcome, unsigned index);
 
 /* The first of that phase. */
@@ -116,7 +120,8 @@ void check_verdict(const Outcome *outcome, Verdict verdict, const char *words, c
                    int line);
 
 #define assert_never(outcome, what) assert_int_equal(outcome_time(&(outcome), what), -1)
-#define assert_at(outcome, what, when) assert_near(outcome_time(&(outcome), what), when, SLACK)
+#define assert_at(outcome, what, when)                                                             \
+    assert_near(outcome_require_time(&(outcome), what), when, SLACK)
 
 /* More than set-up and hops take, and less than any time that a test is about. */
 #define SLACK (60 * MILLISECOND)

@@ -189,7 +189,7 @@ static void a_command_holds_the_fault_while_it_runs(void **state G_GNUC_UNUSED)
     SIMULATE(run, "steps: {fault: net.delay, delay: 1s}",
              .command = (const char *[]){"sleep", "3s", NULL});
     assert_verdict(run, VERDICT_PASSED, "the command succeeded");
-    assert_true(outcome_time(&run, "start sleep") > outcome_time(&run, "apply 1"));
+    assert_true(outcome_time(&run, "start sleep") > outcome_require_time(&run, "apply 1"));
     assert_at(run, "end 1", 3 * SECOND);
     assert_string_equal(message_text(run.last_spec, "for"), "2m");
     assert_contains(outcome_step(&run, 0)->summary, "cgroup held/here");
