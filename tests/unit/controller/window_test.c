@@ -92,6 +92,13 @@ static void an_abort_rule_takes_the_latest_value_and_trips_on_none(void **state 
     series_free(series);
 }
 
+/* Large blocks are mapped, and counted apart from the heap. */
+static size_t memory_in_use(void)
+{
+    struct mallinfo2 usage = mallinfo2();
+    return usage.uordblks + usage.hblkhd;
+}
+
 static void memory_stays_flat(void **state G_GNUC_UNUSED)
 {
     enum { SAMPLES = 300000 };
@@ -113,9 +120,9 @@ static void memory_stays_flat(void **state G_GNUC_UNUSED)
             monitor_tick(monitor, sample.end);
         monitor_digest(monitor);
         if (i == SAMPLES / 10)
-            early = mallinfo2().uordblks;
+            early = memory_in_use();
     }
-    assert_near(mallinfo2().uordblks, early, 64 * 1024);
+    assert_near(memory_in_use(), early, 64 * 1024);
     monitor_free(monitor);
 }
 
