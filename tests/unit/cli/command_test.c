@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "common/protocol.h"
 #include "injector/kinds.h"
-#include "tests/unit/cli/checks.h"
+#include "tests/unit/checks.h"
 
 static int dispatch_into(int fd, const char *line)
 {

@@ -1,5 +1,5 @@
 #include "cli/flags.h"
-#include "tests/unit/cli/checks.h"
+#include "tests/unit/checks.h"
 
 static const Param pulse_params[] = {
     {"active", &param_duration, .help = "on", .flags = PARAM_REQUIRED},

@@ -3,7 +3,7 @@
 
 #include "cli/terminal/live.h"
 #include "cli/terminal/verdict.h"
-#include "tests/unit/cli/checks.h"
+#include "tests/unit/checks.h"
 
 #define HOSTILE "決済\033]0;x\a\xc2\x9b\xff\r\n-with-a-very-long-name"
 

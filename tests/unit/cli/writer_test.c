@@ -1,17 +1,15 @@
 #include <fcntl.h>
+#include <poll.h>
 
 #include "cli/terminal/writer.h"
 #include "common/cleanup.h"
-#include "tests/unit/cli/checks.h"
+#include "tests/unit/checks.h"
 
-/* Returns how much it took to fill it. */
-static size_t pipe_open_full(int ends[2])
+/* Returns text that fills the new pipe. */
+static char *pipe_open(int ends[2])
 {
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
-    size_t size = (size_t)fcntl(ends[1], F_GETPIPE_SZ);
-    g_autofree char *filler = g_strnfill(size, '.');
-    assert_true(write_fully(ends[1], filler));
-    return size;
+    return g_strnfill((size_t)fcntl(ends[1], F_GETPIPE_SZ), '.');
 }
 
 static void *pipe_drain(void *fd)
@@ -26,9 +24,12 @@ static void *pipe_drain(void *fd)
 static void test_a_full_pipe_loses_progress_and_says_so(G_GNUC_UNUSED void **state)
 {
     int ends[2];
-    size_t filled = pipe_open_full(ends);
+    g_autofree char *filler = pipe_open(ends);
+    g_autofree char *first = g_strconcat(filler, "first\n", NULL);
     Writer *writer = writer_new(ends[1]);
-    writer_add(writer, "first\n");
+    writer_add(writer, first);
+    /* Once the thread has begun on this it is stuck, and takes nothing of what follows. */
+    assert_int_equal(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 20000), 1);
     for (int i = 0; i < 100000; i++) {
         writer_add(writer, "a line of progress\n");
         writer_set_frame(writer, "old frame");
@@ -41,15 +42,16 @@ static void test_a_full_pipe_loses_progress_and_says_so(G_GNUC_UNUSED void **sta
     close(ends[1]);
     g_autofree char *text = g_thread_join(reader);
     close(ends[0]);
-    assert_true(g_str_has_prefix(text + filled, "first\n"));
+    assert_true(g_str_has_prefix(text, first));
     assert_true(g_str_has_suffix(text, "progress\n(some progress was dropped)\nlast frame"));
-    assert_true(strlen(text) - filled < 3 * WRITER_MAX_BACKLOG);
+    assert_true(strlen(text) - strlen(filler) < 3 * WRITER_MAX_BACKLOG);
 }
 
 static void test_closing_gives_up_on_a_stuck_pipe(G_GNUC_UNUSED void **state)
 {
     int ends[2];
-    pipe_open_full(ends);
+    g_autofree char *filler = pipe_open(ends);
+    assert_true(write_fully(ends[1], filler));
     Writer *writer = writer_new(ends[1]);
     writer_add(writer, "stuck\n");
     assert_false(writer_close(writer, 50 * MILLISECOND));

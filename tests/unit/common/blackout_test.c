@@ -4,7 +4,7 @@
 static GPtrArray *policies_with(const char *window, GError **error)
 {
     g_autofree char *text = g_strdup_printf("blackout: \"%s\"", window);
-    g_autoptr(Node) node = parsed(text);
+    g_autoptr(Node) node = yaml_parse(text);
     Policy *policy = policy_from_node(node, "f.yaml", error);
     if (!policy)
         return NULL;

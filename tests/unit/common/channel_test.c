@@ -81,7 +81,7 @@ static void closes_on_an_endless_line(void **state)
     g_autofree char *blanks = g_strnfill(4096, ' ');
     for (int i = 0; i <= CHANNEL_MAX_LINE / 4096; i++)
         feed(rig, blanks);
-    assert_holds(rig->heard->str, "more than 4 MiB");
+    assert_contains(rig->heard->str, "more than 4 MiB");
 }
 
 static void hears_the_last_words_of_a_peer_that_left(void **state)
@@ -110,7 +110,7 @@ static void delivers_a_backlog_in_order(void **state)
     channel_send(sender, json_pack("{ss}", "type", "quit"));
     event_base_dispatch(rig->loop);
     channel_free(sender);
-    assert_holds(rig->heard->str, "big;big;big;quit;");
+    assert_contains(rig->heard->str, "big;big;big;quit;");
 }
 
 static void drops_a_peer_that_stops_reading(void **state)

@@ -3,16 +3,8 @@
 static void assert_refused(const char *text, size_t length, const char *part)
 {
     GError *error = NULL;
-    assert_null(document_parse("f.yaml", text, length, &error));
+    assert_null(document_parse("test.yaml", text, length, &error));
     assert_error(&error, ERROR_INVALID, part);
-}
-
-static char *repeated(const char *before, const char *piece, int times, const char *after)
-{
-    GString *text = g_string_new(before);
-    for (int i = 0; i < times; i++)
-        g_string_append(text, piece);
-    return g_string_free(g_string_append(text, after), FALSE);
 }
 
 TEST(reads_files_as_they_are_saved)
@@ -24,24 +16,25 @@ TEST(reads_files_as_they_are_saved)
         "# note\n---\na: !!str 1\nb: [x]\n---\n",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
-        g_autoptr(Node) node = parsed(texts[i]);
+        g_autoptr(Node) node = yaml_parse(texts[i]);
         assert_json(node_to_json(node), "{'a':'1','b':['x']}");
     }
     g_autoptr(Node) little = document_parse("f", "\xff\xfe[\0x\0]\0", 8, NULL);
     g_autoptr(Node) big = document_parse("f", "\xfe\xff\0[\0x\0]", 8, NULL);
     assert_json(node_to_json(little), "['x']");
     assert_json(node_to_json(big), "['x']");
-    g_autoptr(Node) json = parsed("{\"a\": \"\\u00e9\\uD83D\\udc68 \\\\ud83d\\\\udc68\"}");
+    g_autoptr(Node) json = yaml_parse("{\"a\": \"\\u00e9\\uD83D\\udc68 \\\\ud83d\\\\udc68\"}");
     assert_string_equal(node_get(json, "a")->text, "\u00e9\U0001f468 \\ud83d\\udc68");
-    g_autoptr(Node) plain = parsed("a: \\ud83d\\udc68");
+    g_autoptr(Node) plain = yaml_parse("a: \\ud83d\\udc68");
     assert_string_equal(node_get(plain, "a")->text, "\\ud83d\\udc68");
-    g_autoptr(Node) empty = parsed("# nothing\n");
+    g_autoptr(Node) empty = yaml_parse("# nothing\n");
     assert_true(node_is_empty(empty));
 }
 
 TEST(own_keys_win_over_merged_ones)
 {
-    g_autoptr(Node) node = parsed("- &a {x: 1, y: 1}\n- {<<: [&b {y: 2, z: 2}, *a], x: 3}\n- *b");
+    g_autoptr(Node) node =
+        yaml_parse("- &a {x: 1, y: 1}\n- {<<: [&b {y: 2, z: 2}, *a], x: 3}\n- *b");
     assert_json(node_to_json(node),
                 "[{'x':'1','y':'1'},{'x':'3','y':'2','z':'2'},{'y':'2','z':'2'}]");
 }
@@ -49,7 +42,7 @@ TEST(own_keys_win_over_merged_ones)
 TEST(names_the_cause)
 {
     static const Case cases[] = {
-        {"a: 1\na: 2", "f.yaml:2:1: repeated key 'a', first given at line 1\n  a: 2\n  ^"},
+        {"a: 1\na: 2", "test.yaml:2:1: repeated key 'a', first given at line 1\n  a: 2\n  ^"},
         {"a:\n\tb: 1", "tabs"},
         {"a:\n  b: 1\n\tc: 2", "tabs"},
         {"a:\u00a0x\nb: 1", "1:1: this line has a no-break space"},
@@ -80,12 +73,12 @@ TEST(names_the_cause)
 TEST(the_caret_lines_up)
 {
     GError *error = NULL;
-    g_autoptr(Node) node = parsed("x: 1\r\n\u00e9\u65e5:\tv");
+    g_autoptr(Node) node = yaml_parse("x: 1\r\n\u00e9\u65e5:\tv");
     node_set_error(&error, node->children->pdata[1], "bad \n");
-    assert_error(&error, ERROR_INVALID, "f.yaml:2:5: bad \\x0a\n  \u00e9\u65e5:\tv\n      \t^");
+    assert_error(&error, ERROR_INVALID, "test.yaml:2:5: bad \\x0a\n  \u00e9\u65e5:\tv\n      \t^");
 
     g_autofree char *text = repeated("[", "a, ", 5000, "here]");
-    g_autoptr(Node) wide = parsed(text);
+    g_autoptr(Node) wide = yaml_parse(text);
     node_set_error(&error, wide->children->pdata[5000], "%s", text);
     g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);
     assert_in_range(strlen(error->message), 0, 1000);
@@ -97,7 +90,7 @@ TEST(refuses_input_past_the_limits)
 {
     g_autofree char *closing = repeated("", "]", DOCUMENT_MAX_DEPTH, "");
     g_autofree char *deepest = repeated("&a ", "[", DOCUMENT_MAX_DEPTH, closing);
-    node_free(parsed(deepest));
+    node_free(yaml_parse(deepest));
     g_autofree char *deep = repeated("", "[", 1000000, "");
     assert_refused(deep, strlen(deep), "1:65: nested more than 64");
     g_autofree char *by_alias = repeated("- &a ", "[", DOCUMENT_MAX_DEPTH - 1, closing + 1);
@@ -106,7 +99,7 @@ TEST(refuses_input_past_the_limits)
 
     g_autofree char *large = repeated("#", " ", DOCUMENT_MAX_BYTES, "");
     assert_refused(large, strlen(large), "larger than 1 MiB");
-    node_free(parsed(large + 1));
+    node_free(yaml_parse(large + 1));
     g_autofree char *tags = repeated("", "%TAG !a! b\n", 1000, "---");
     assert_refused(tags, strlen(tags), "%TAG");
 }
@@ -138,7 +131,7 @@ TEST(copes_with_a_huge_map)
     for (int i = 0; i < 100000; i++)
         g_string_append_printf(text, "k%d: v\n", i);
     gint64 start = g_get_monotonic_time();
-    g_autoptr(Node) vars = parsed(text->str);
+    g_autoptr(Node) vars = yaml_parse(text->str);
     g_autoptr(json_t) json = node_to_json(vars);
     g_autoptr(Node) back = node_from_json(json);
     assert_int_equal(back->children->len, 100000);
@@ -152,15 +145,15 @@ TEST(copes_with_a_huge_map)
 TEST(expands_variables_once)
 {
     GError *error = NULL;
-    g_autoptr(Node) node = parsed("vars: {host: '${port}', port: 80}\n"
-                                  "a: ['${host}:${port}', '$${host} $5']");
+    g_autoptr(Node) node = yaml_parse("vars: {host: '${port}', port: 80}\n"
+                                      "a: ['${host}:${port}', '$${host} $5']");
     assert_true(document_expand(node, node_get(node, "vars"), NULL));
     assert_json(node_to_json(node_get(node, "a")), "['${port}:80','${host} $5']");
 
-    g_autoptr(Node) misspelt = parsed("a: ${hots}");
+    g_autoptr(Node) misspelt = yaml_parse("a: ${hots}");
     assert_false(document_expand(misspelt, node_get(node, "vars"), &error));
     assert_error(&error, ERROR_INVALID, "1:4: unknown variable 'hots'; did you mean 'host'?");
-    g_autoptr(Node) open = parsed("a: ${host");
+    g_autoptr(Node) open = yaml_parse("a: ${host");
     assert_false(document_expand(open, NULL, &error));
     assert_error(&error, ERROR_INVALID, "no closing");
 }

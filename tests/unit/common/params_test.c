@@ -79,9 +79,9 @@ TEST(echoes_what_it_understood)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
-        g_autoptr(Node) node = parsed(cases[i].input);
+        g_autoptr(Node) node = yaml_parse(cases[i].input);
         g_autofree char *text = understood(node, &error);
-        assert_holds(text ? text : error->message, cases[i].expected);
+        assert_contains(text ? text : error->message, cases[i].expected);
         assert_null(error);
     }
 }
@@ -89,11 +89,11 @@ TEST(echoes_what_it_understood)
 TEST(refuses_with_position_and_cause)
 {
     static const Case cases[] = {
-        {"dealy: 1s", "f.yaml:1:1: unknown key 'dealy'; did you mean 'delay'?"},
+        {"dealy: 1s", "test.yaml:1:1: unknown key 'dealy'; did you mean 'delay'?"},
         {"zzz: 1s", "expected one of delay, chance"},
         {"{delay:1s}", "needs a space"},
         {"[a]", "a list where a map"},
-        {"delay: 300", "f.yaml:1:8: '300' needs a unit"},
+        {"delay: 300", "test.yaml:1:8: '300' needs a unit"},
         {"delay: 1s..2h", "the most is 1h"},
         {"delay: [1s]", "needs quotes"},
         {"beat: {}", "1:7: missing key 'active'"},
@@ -133,7 +133,7 @@ TEST(refuses_with_position_and_cause)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         GError *error = NULL;
-        g_autoptr(Node) node = parsed(cases[i].input);
+        g_autoptr(Node) node = yaml_parse(cases[i].input);
         assert_null(understood(node, &error));
         assert_error(&error, ERROR_INVALID, cases[i].expected);
     }
@@ -151,7 +151,7 @@ TEST(names_the_key_where_there_is_no_file)
 TEST(shares_a_map_between_tables)
 {
     Beat first = {0}, second = {0};
-    g_autoptr(Node) node = parsed("{active: 1s, times: 9223372036854775807}");
+    g_autoptr(Node) node = yaml_parse("{active: 1s, times: 9223372036854775807}");
     const Binding bindings[] = {{beat_params, &first}, {times_params, &second}};
     assert_true(params_load_all(node, bindings, 2, NULL));
     assert_int_equal(first.active, SECOND);

@@ -4,7 +4,7 @@
 /* The defaults, and then `text` as it would reach an agent. */
 static GPtrArray *policies_of(const char *text)
 {
-    g_autoptr(Node) node = parsed(text);
+    g_autoptr(Node) node = yaml_parse(text);
     g_autoptr(Policy) sent = policy_from_node(node, "limits", NULL);
     GPtrArray *policies = policies_new();
     g_ptr_array_add(policies, policy_load(NULL, NULL));
@@ -52,7 +52,7 @@ TEST(the_highest_floor_holds)
     assert_int_equal(floors.disk.bytes, 1 << 30);
 
     GError *error = NULL;
-    g_autoptr(Node) ramp = parsed("{min_free_disk: 1%..5%}");
+    g_autoptr(Node) ramp = yaml_parse("{min_free_disk: 1%..5%}");
     assert_null(policy_from_node(ramp, "limits", &error));
     assert_error(&error, ERROR_INVALID, "cannot ramp");
 }
@@ -83,7 +83,7 @@ TEST(refuses_a_slip_that_would_protect_nothing)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         GError *error = NULL;
-        g_autoptr(Node) node = parsed(cases[i].input);
+        g_autoptr(Node) node = yaml_parse(cases[i].input);
         assert_null(policy_from_node(node, "limits", &error));
         assert_error(&error, ERROR_INVALID, cases[i].expected);
     }
@@ -95,7 +95,7 @@ TEST(refuses_a_slip_that_would_protect_nothing)
 TEST(finds_a_misspelt_fault)
 {
     GError *error = NULL;
-    g_autoptr(Node) node = parsed("faults: [net.*, net.dealy]");
+    g_autoptr(Node) node = yaml_parse("faults: [net.*, net.dealy]");
     g_autoptr(Policy) policy = policy_from_node(node, "limits", NULL);
     assert_false(policy_check_faults(policy, (const char *const[]){"net.delay", NULL}, &error));
     assert_error(&error, ERROR_INVALID, "1:17: 'net.dealy' matches no fault; did you mean");
@@ -146,7 +146,7 @@ TEST(the_keys_of_a_fleet_are_checked_and_shown)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         GError *error = NULL;
-        g_autoptr(Node) node = parsed(cases[i].input);
+        g_autoptr(Node) node = yaml_parse(cases[i].input);
         assert_null(policy_from_node(node, "limits", &error));
         assert_error(&error, ERROR_INVALID, cases[i].expected);
     }

@@ -3,7 +3,6 @@
 #include "controller/fleet/budget.h"
 #include "tests/unit/controller/support.h"
 
-#define TEST(name) static void name(void **state G_GNUC_UNUSED)
 #define STORE "ours"
 
 /* Hosts h0000 and so on, dealt out in turn to the zones z0 and so on. */
@@ -34,9 +33,7 @@ static Host *host_at(const World *world, unsigned index)
 
 static void world_say(World *world, unsigned index, const char *status)
 {
-    g_autofree char *text = status ? g_strdelimit(g_strdup(status), "'", '"') : NULL;
-    g_autoptr(json_t) json = text ? json_loads(text, 0, NULL) : NULL;
-    assert_true(json || !text);
+    g_autoptr(json_t) json = status ? json_of(status) : NULL;
     census_note(world->census, host_at(world, index), json, json ? NULL : "timed out");
 }
 

@@ -4,15 +4,6 @@
 #include "controller/fmea/worksheet.h"
 #include "tests/unit/controller/support.h"
 
-/* JSON with single quotes. */
-static json_t *json_of(const char *text)
-{
-    g_autofree char *quoted = g_strdelimit(g_strdup(text), "'", '"');
-    json_t *value = json_loads(quoted, 0, NULL);
-    assert_non_null(value);
-    return value;
-}
-
 #define BUSY "'calls': 600, 'rate': 20, 'connections': 600, 'p95': 0.02, 'p99': 0.03"
 #define DUTY "{'peer': '10.0.0.1:80', 'transport': 'tcp', 'protocol': 'http', " BUSY "}"
 #define DEPENDENCIES                                                                               \

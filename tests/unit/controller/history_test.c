@@ -9,23 +9,6 @@
 #define PROBES 6
 #define SPIKE_AT (1234 * SECOND + SNAPSHOT_INTERVAL)
 
-static int folder_make(void **state)
-{
-    *state = g_dir_make_tmp(NULL, NULL);
-    return !g_setenv("SQUALL_STATE_DIR", *state, true);
-}
-
-static int folder_remove(void **state)
-{
-    g_autofree char *folder = *state;
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-    for (const char *name; (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        g_remove(path);
-    }
-    return g_rmdir(folder);
-}
-
 static Recorder *recorder_start(const char *id, Settings settings)
 {
     g_autoptr(GString) yaml = g_string_new("name: trial\nsteps: [{wait: 1s}]\nprobes:\n");
@@ -165,7 +148,8 @@ static void a_run_follows_a_history_that_is_moved_aside(void **state)
 
 int main(void)
 {
-#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, folder_make, folder_remove)
+#define IN_FOLDER(test)                                                                            \
+    cmocka_unit_test_setup_teardown(test, state_folder_make, state_folder_remove)
     const struct CMUnitTest tests[] = {
         IN_FOLDER(an_hour_is_small_and_keeps_its_spikes),
         IN_FOLDER(a_short_run_is_fine_and_its_timeline_bounded),

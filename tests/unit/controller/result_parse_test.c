@@ -19,8 +19,7 @@ static const char spread[] =
 
 static void test_a_result_of_many_hosts_is_read_back_whole(G_GNUC_UNUSED void **state)
 {
-    g_autofree char *text = g_strdelimit(g_strdup(spread), "'", '"');
-    g_autoptr(json_t) json = json_loads(text, 0, NULL);
+    g_autoptr(json_t) json = json_of(spread);
     g_autoptr(Result) result = result_from_json(json);
     g_autoptr(json_t) again = result_to_json(result);
     g_autofree char *before = json_dumps(json, JSON_SORT_KEYS);

@@ -7,13 +7,6 @@
 #define CUT "fault: net.partition, target: everything, for: 5s"
 #define ZONES 3
 
-static Node *parse(const char *yaml)
-{
-    Node *node = document_parse("test.yaml", yaml, strlen(yaml), NULL);
-    assert_non_null(node);
-    return node;
-}
-
 /* Hosts h0, h1, ... lie in zones z0 to z2 in turn. Their agents report 10.0.X.Y. */
 static Census *fleet_new(unsigned size)
 {
@@ -21,7 +14,7 @@ static Census *fleet_new(unsigned size)
     for (unsigned i = 0; i < size; i++)
         g_string_append_printf(yaml, "  h%u: {labels: {zone: z%u, role: %s}}\n", i, i % ZONES,
                                i % 2 ? "store" : "web");
-    g_autoptr(Node) document = parse(yaml->str);
+    g_autoptr(Node) document = yaml_parse(yaml->str);
     Census *census = census_new(roster_from_node(document, "hosts.yaml", false, NULL));
     PTR_ARRAY_FOREACH (const Host, host, census->roster->hosts) {
         unsigned number = (unsigned)g_ascii_strtoull(host->name + 1, NULL, 10);
@@ -47,7 +40,7 @@ static Host *host_named(const Census *census, const char *name)
 
 static GPtrArray *choose(const Census *census, const char *yaml, int64_t seed, GError **error)
 {
-    g_autoptr(Node) node = parse(yaml);
+    g_autoptr(Node) node = yaml_parse(yaml);
     g_autoptr(Selector) selector = selector_load(node, error);
     return selector ? selector_choose(selector, NULL, census, seed, error) : NULL;
 }
@@ -112,7 +105,7 @@ static void check_quota(const Census *census, unsigned percent, bool spread, int
 {
     g_autofree char *yaml =
         g_strdup_printf("{share: %u%%%s}", percent, spread ? ", per: zone" : "");
-    g_autoptr(Node) node = parse(yaml);
+    g_autoptr(Node) node = yaml_parse(yaml);
     g_autoptr(Selector) selector = selector_load(node, NULL);
     g_autoptr(GPtrArray) hosts = selector_choose(selector, NULL, census, seed, NULL);
     unsigned quota = census->roster->hosts->len * percent / 100;

@@ -19,14 +19,6 @@ Experiment *experiment_require(const char *yaml, const LoadOptions *options)
     return experiment;
 }
 
-void check_contains(const char *text, const char *part, const char *file, int line)
-{
-    if (text && strstr(text, part))
-        return;
-    print_error("\"%s\" does not contain \"%s\"\n", text ? text : "(nothing)", part);
-    _fail(file, line);
-}
-
 void check_near(double value, double expected, double tolerance, const char *file, int line)
 {
     if (fabs(value - expected) <= tolerance)

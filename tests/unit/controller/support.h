@@ -1,23 +1,14 @@
 /* What every test of the controller needs. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "controller/model/model.h"
+#include "tests/unit/checks.h"
 
 /* The file is called test.yaml. */
 Experiment *experiment_parse(const char *yaml, const LoadOptions *options, GError **error);
 
 /* Fails the test if it is not valid. */
 Experiment *experiment_require(const char *yaml, const LoadOptions *options);
-
-#define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
-void check_contains(const char *text, const char *part, const char *file, int line);
 
 #define assert_near(value, expected, tolerance)                                                    \
     check_near((double)(value), (double)(expected), (double)(tolerance), __FILE__, __LINE__)

@@ -148,29 +148,22 @@ static void test_what_is_unclear_is_named(void **state G_GNUC_UNUSED)
         assert_refused(cases[i][0], cases[i][1], cases[i][2]);
 }
 
-static char *repeat(const char *start, const char *part, size_t count)
-{
-    GString *text = g_string_new(start);
-    for (size_t i = 0; i < count; i++)
-        g_string_append(text, part);
-    return g_string_free(text, FALSE);
-}
-
 static void test_limits(void **state G_GNUC_UNUSED)
 {
-    g_autofree char *rows = repeat(HEADER, "a,b,,1,1,1\n", WORKSHEET_MAX_ROWS + 1);
+    g_autofree char *rows = repeated(HEADER, "a,b,,1,1,1\n", WORKSHEET_MAX_ROWS + 1, "");
     assert_refused("a.csv", rows, "row 100002, column A: more than 100000 failure modes");
-    g_autofree char *columns = repeat(HEADER, ",", CSV_MAX_COLUMNS);
+    g_autofree char *columns = repeated(HEADER, ",", CSV_MAX_COLUMNS, "");
     assert_refused("a.csv", columns, "row 2: more than 16384 columns");
-    g_autofree char *name = repeat(HEADER, "a", 501);
+    g_autofree char *name = repeated(HEADER, "a", 501, "");
     assert_refused("a.csv", name, "component is longer");
 
     g_autoptr(GError) error = NULL;
     assert_null(worksheet_load("/dev/zero", &error));
     assert_contains(error->message, "larger than 32 MiB");
 
-    g_autofree char *yaml = repeat(
-        "", YAML_MODE ", severity: 1, effect: orders wait and miss the latency promise}\n", 10000);
+    g_autofree char *yaml =
+        repeated("", YAML_MODE ", severity: 1, effect: orders wait and miss the latency promise}\n",
+                 10000, "");
     assert_true(strlen(yaml) > 1 << 20);
     g_autoptr(Worksheet) worksheet = require("a.yaml", yaml);
     assert_int_equal(mode_at(worksheet, 9999)->row, 10000);

@@ -53,10 +53,10 @@ static void a_lost_cgroup_does_not_widen_the_target(void **state)
     lab_add_netns(lab, "shop");
     lab_spawn(lab, (Child){.netns = "shop"});
     const char *path = lab_cgroup(lab, "shop");
-    assert_mentions(lab_select(lab, "{cgroup: %s, netns: shop}", path)->empty,
+    assert_contains(lab_select(lab, "{cgroup: %s, netns: shop}", path)->empty,
                     "matches no process");
     assert_int_equal(rmdir(path), 0);
-    assert_mentions(lab_resolve(lab)->empty, "does not exist");
+    assert_contains(lab_resolve(lab)->empty, "does not exist");
     assert_null(lab->selection->netns);
     assert_int_equal(lab->selection->processes->len, 0);
 
@@ -113,7 +113,7 @@ static void protection_reaches_into_and_around_a_target(void **state)
     assert_pids(lab_resolve(lab)->processes, web);
     assert_pids(lab->selection->protected, database);
     assert_null(lab->selection->empty);
-    assert_mentions(lab_select(lab, "pid: %d", database)->empty, "off limits");
+    assert_contains(lab_select(lab, "pid: %d", database)->empty, "off limits");
 }
 
 static void units_are_found_as_systemd_lays_them_out(void **state)
@@ -153,7 +153,7 @@ static void a_unit_is_followed_past_what_an_old_start_left(void **state)
     pid_t started = lab_spawn(lab, (Child){.cgroup = path, .program = "sh", .arguments = start});
     assert_soon(lab_resolve(lab)->main_pid == started);
     assert_pids(lab->selection->processes, leftover, started);
-    assert_mentions(
+    assert_contains(
         lab_select(lab, "{unit: %s, cgroup: %s}", unit, lab_cgroup(lab, "apart"))->empty,
         "lies outside");
 }

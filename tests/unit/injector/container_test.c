@@ -184,7 +184,7 @@ static void a_container_is_a_target(void **state)
     lab_isolate();
     const char *cgroup = lab_cgroup(lab, "box");
     pid_t other = lab_spawn(lab, (Child){.cgroup = lab_cgroup(lab, "box/inner")});
-    assert_mentions(lab_select(lab, "container: %s", lab->name)->empty, "is not running");
+    assert_contains(lab_select(lab, "container: %s", lab->name)->empty, "is not running");
     Process init;
     assert_true(process_read(lab_spawn(lab, (Child){.cgroup = cgroup}), &init));
     lab_write(lab, lab_format(lab, "/run/crun/%s/status", lab->name),

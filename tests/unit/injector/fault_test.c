@@ -122,7 +122,7 @@ static void each_method_is_called_in_turn(void **state)
     g_autoptr(Fault) fault = fault_make(*state, 0);
     g_autoptr(json_t) plan = fault_plan(fault, NULL);
     assert_int_equal(message_integer(plan, "process_count"), 1);
-    assert_mentions(message_text(plan, "summary"), "test.script on process lab");
+    assert_contains(message_text(plan, "summary"), "test.script on process lab");
     assert_true(fault_prepare(fault, NULL));
     Instant before = clock_now(), next;
     assert_true(fault_apply(fault, NULL));

@@ -111,7 +111,7 @@ static void one_search_domain_gives_both_families(void **state)
     assert_string_equal(outcome_of(lab, "db"), "192.0.2.1");
     assert_string_equal(outcome_of(lab, "x.y"), "192.0.2.3 2001:db8::3");
     assert_string_equal(outcome_of(lab, "x.y."), "192.0.2.9");
-    assert_mentions(outcome_of(lab, "absent"), "cannot resolve absent: neither");
+    assert_contains(outcome_of(lab, "absent"), "cannot resolve absent: neither");
 }
 
 static void servers_are_asked_in_order(void **state)
@@ -147,7 +147,7 @@ static void new_addresses_come_once_and_nothing_waits(void **state)
     assert_string_equal(news_of(lab, hostnames), "");
     hostnames_free(hostnames);
     assert_true(clock_now() - start < 1500 * MILLISECOND);
-    assert_mentions(outcome_of(lab, "db.test"), "does not answer");
+    assert_contains(outcome_of(lab, "db.test"), "does not answer");
 }
 
 static bool root_change(const void *folder)
@@ -171,8 +171,8 @@ static void a_process_has_its_own_files_and_links_stay_inside(void **state)
     lab_write(lab, "/etc/hosts", "192.0.2.2 db\n");
     lab_spawn(lab, (Child){.name = lab->name});
     lab_resolve(lab);
-    assert_mentions(outcome_of(lab, "db"), "192.0.2.1");
-    assert_mentions(outcome_of(lab, "db"), "192.0.2.2");
+    assert_contains(outcome_of(lab, "db"), "192.0.2.1");
+    assert_contains(outcome_of(lab, "db"), "192.0.2.2");
 }
 
 int main(void)

@@ -64,7 +64,7 @@ static void a_failure_stays_with_its_cause(void **state)
                         "folder: cannot remove it: Is a directory;");
 
     assert_string_equal(joined(lab, journal_replay(journal, kinds + 1)), "");
-    assert_mentions(joined(lab, journal_list(journal)), "cannot undo a 'file'");
+    assert_contains(joined(lab, journal_list(journal)), "cannot undo a 'file'");
 
     unlink(obstacle);
     rmdir(lab_format(lab, "%s/folder", lab->folder));
@@ -80,9 +80,9 @@ static void damaged_and_newer_entries_are_kept(void **state)
     g_autoptr(Journal) journal = journal_open(lab->folder, NULL);
     assert_string_equal(joined(lab, journal_replay(journal, kinds)), "");
     const char *left = joined(lab, journal_list(journal));
-    assert_mentions(left, "1.json recorded: it cannot be read");
-    assert_mentions(left, "2.json recorded: it cannot be read");
-    assert_mentions(left, "a newer Squall");
+    assert_contains(left, "1.json recorded: it cannot be read");
+    assert_contains(left, "2.json recorded: it cannot be read");
+    assert_contains(left, "a newer Squall");
 }
 
 static void an_earlier_boot_is_dropped_untouched(void **state)
@@ -122,7 +122,7 @@ static void a_lost_folder_forbids_the_change(void **state)
     GError *error = NULL;
     assert_int_equal(journal_add(journal, &file_kind, "x", json_true(), &error), 0);
     assert_error(&error, ERROR_FAILED, "cannot write the undo journal");
-    assert_mentions(joined(lab, journal_list(journal)), "whatever the undo journal lists");
+    assert_contains(joined(lab, journal_list(journal)), "whatever the undo journal lists");
 }
 
 int main(void)

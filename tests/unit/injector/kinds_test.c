@@ -54,7 +54,7 @@ static void a_pulse_is_echoed(G_GNUC_UNUSED void **state)
     g_autoptr(FaultSpec) spec =
         spec_load(PARTITION "for: 9s\npulse: {active: 10ms, idle: 3s}", NULL, NULL);
     g_autofree char *text = fault_spec_describe(spec);
-    assert_mentions(text, "pulse 10ms active and 3s idle");
+    assert_contains(text, "pulse 10ms active and 3s idle");
 }
 
 static bool is_sweeping(const char *keys)

@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 
 #include "common/cgroup.h"
-#include "common/document.h"
 
 int lab_set_up(void **state)
 {
@@ -72,26 +71,6 @@ const char *lab_format(Lab *lab, const char *format, ...)
     va_end(arguments);
     g_ptr_array_add(lab->leftovers, text);
     return text;
-}
-
-Node *yaml_parse(const char *text)
-{
-    Node *node = document_parse("test.yaml", text, strlen(text), NULL);
-    assert_non_null(node);
-    return node;
-}
-
-void assert_mentions(const char *text, const char *part)
-{
-    if (!text || !strstr(text, part))
-        fail_msg("expected '%s' in '%s'", part, text ? text : "(nothing)");
-}
-
-void assert_error(GError **error, ErrorCode code, const char *part)
-{
-    assert_mentions(*error ? (*error)->message : NULL, part);
-    assert_int_equal(error_code(*error), code);
-    g_clear_error(error);
 }
 
 const char *lab_write(Lab *lab, const char *path, const char *text)

@@ -1,14 +1,8 @@
 /* Processes, cgroups, namespaces and files that last for one test. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "injector/fault.h"
+#include "tests/unit/checks.h"
 
 typedef struct {
     char *folder;         /* empty at first */
@@ -28,11 +22,6 @@ int lab_tear_down(void **state);
 #define lab_test(test) cmocka_unit_test_setup_teardown(test, lab_set_up, lab_tear_down)
 
 const char *lab_format(Lab *lab, const char *format, ...) G_GNUC_PRINTF(2, 3);
-Node *yaml_parse(const char *text);
-void assert_mentions(const char *text, const char *part);
-
-/* Checks the error's code and message, and clears it. */
-void assert_error(GError **error, ErrorCode code, const char *part);
 
 /* Fails unless the condition comes true within some seconds. */
 #define assert_soon(condition)                                                                     \

@@ -33,7 +33,7 @@ static void a_target_follows_a_namespace_that_is_made_again(void **state)
     assert_pids(lab_resolve(lab)->processes, first);
 
     lab_delete_netns(lab, "shop");
-    assert_mentions(lab_resolve(lab)->empty, "netns shop does not exist");
+    assert_contains(lab_resolve(lab)->empty, "netns shop does not exist");
     assert_null(lab->selection->netns);
     lab_add_netns(lab, "shop");
     pid_t second = lab_spawn(lab, (Child){.netns = "shop"});
@@ -60,7 +60,7 @@ static void a_protected_namespace_needs_no_process(void **state)
     lab_add_netns(lab, "bank");
     lab_add_policy(lab, "protect: [{netns: bank}, {netns: absent}]");
     assert_null(lab_select(lab, "netns: shop")->protection);
-    assert_mentions(lab_select(lab, "netns: /run/netns/bank")->empty, "protects netns bank");
+    assert_contains(lab_select(lab, "netns: /run/netns/bank")->empty, "protects netns bank");
 }
 
 static uint64_t cookie_find(const json_t *record)

@@ -80,7 +80,7 @@ static void a_victim_that_ended_first_is_not_counted(void **state)
     assert_soon(!child_is_alive(zombie));
     g_autoptr(json_t) counters = kill_strike(fault);
     assert_int_equal(message_integer(counters, "affected"), 1);
-    assert_mentions(json_string_value(json_array_get(json_object_get(counters, "notes"), 0)),
+    assert_contains(json_string_value(json_array_get(json_object_get(counters, "notes"), 0)),
                     "2 processes ended");
     assert_int_equal(lab_reap(lab, living), SIGKILL);
 }

@@ -54,7 +54,7 @@ static void one_wrong_pid_refuses_all_but_a_death_does_not(void **state)
     assert_pids(lab_select(lab, "pid: [%d, %d, %d]", b, a, b)->processes, a, b);
     lab_kill(lab, a);
     assert_pids(lab_resolve(lab)->processes, b);
-    assert_mentions(lab_select(lab, "pid: [%d, %d]", a, b)->empty, lab_format(lab, "PID %d", a));
+    assert_contains(lab_select(lab, "pid: [%d, %d]", a, b)->empty, lab_format(lab, "PID %d", a));
 }
 
 static void names_are_exact(void **state)
@@ -171,7 +171,7 @@ static void users_are_effective_ones(void **state)
     assert_pids(lab_select(lab, "{process: %s, user: root}", lab->name)->processes, root);
     assert_pids(lab_select(lab, "{process: %s, user: 54321}", lab->name)->processes, other);
     assert_int_equal(lab->selection->uid, 54321);
-    assert_mentions(lab_select(lab, "user: %s", lab->name)->empty, "there is no user");
+    assert_contains(lab_select(lab, "user: %s", lab->name)->empty, "there is no user");
 }
 
 typedef struct {
