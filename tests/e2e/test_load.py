@@ -8,22 +8,14 @@ import time
 from pathlib import Path
 
 from tests.bench.usage import cpu_seconds
-from tests.harness import linux
+from tests.e2e.loads import CAP_MIB, MIB, check_memory_under_a_cap, used
 from tests.harness.kernels import on_both
-from tests.harness.testing import Skip, cases
+from tests.harness.testing import caps_memory_on_v1, cases
 from tests.harness.timing import eventually, pause, span
 
 HOST_ONLY = True
 
-MIB = 1 << 20
-CAP = 96 * MIB
 WORKER = "load-worker"
-
-
-def used(folder):
-    """In MiB."""
-    status = os.statvfs(folder)
-    return (status.f_blocks - status.f_bfree) * status.f_frsize / MIB
 
 
 def fills_to(folder, mebibytes):
@@ -204,35 +196,8 @@ def test_what_cannot_work_is_refused(box):
     box.squall(WORKER).exits(2)
 
 
-def check_memory_under_a_cap(box, target, usage, disk):
-    def near(mebibytes):
-        eventually(f"{mebibytes} MiB in use",
-                   lambda: abs(int(usage.read_text()) / MIB - mebibytes) < 3)
-
-    with box.fault("memory.load", pid=target.pid, size="50%"):
-        near(48)
-    run = box.inject("memory.load", pid=target.pid, size="200MiB")
-    near(91.2)
-    assert "cgroup's limit" in str(run.interrupt()["notes"])
-    with box.fault("disk.fill", pid=target.pid, path=disk):
-        near(91.2)
-        assert 80 < used(disk) < 92
-    assert target.poll() is None and used(disk) == 0
-
-
+@caps_memory_on_v1
 def test_memory_under_a_cap_of_cgroup_v1(box):
-    if ":memory:" not in proc("self", "cgroup"):
-        raise Skip("the memory controller is not on cgroup v1")
-    hierarchy = box.folder / "memory"
-    hierarchy.mkdir()
-    linux.call("mount", "cgroup", str(hierarchy), "cgroup", 0, "memory")
-    disk, capped = box.small_disk("128m"), hierarchy / f"squall-test-{os.getpid()}"
-    with contextlib.ExitStack() as cleanups:
-        capped.mkdir()
-        cleanups.callback(capped.rmdir)
-        cleanups.callback(eventually, "no member", lambda: not (capped / "tasks").read_text())
-        (capped / "memory.limit_in_bytes").write_text(str(CAP))
-        target = cleanups.enter_context(box.spawn(["sleep", "60"], "shop"))
-        cleanups.callback(target.kill)
-        (capped / "cgroup.procs").write_text(str(target.pid))
-        check_memory_under_a_cap(box, target, capped / "memory.usage_in_bytes", disk)
+    box.cap_memory("shop", CAP_MIB)
+    disk, target = box.small_disk("128m"), box.spawn(["sleep", "60"], "shop")
+    check_memory_under_a_cap(box, target, box.caps["shop"] / "memory.usage_in_bytes", disk)

@@ -3,7 +3,7 @@
 import signal
 import subprocess
 
-from tests.e2e.test_load import CAP, MIB, check_memory_under_a_cap, used
+from tests.e2e.loads import CAP_MIB, MIB, check_memory_under_a_cap, used
 from tests.harness import linux
 from tests.harness.sandbox import CGROUPS
 from tests.harness.timing import eventually
@@ -15,7 +15,7 @@ def test_loads_are_charged_under_cgroup_v2(machine):
     capped = machine.cgroup("capped")
     cleanups.callback(capped.rmdir)
     cleanups.callback(eventually, "no member", lambda: not (capped / "cgroup.procs").read_text())
-    (capped / "memory.max").write_text(str(CAP))
+    (capped / "memory.max").write_text(str(CAP_MIB * MIB))
     disk = machine.small_disk("128m")
     cleanups.callback(linux.call, "umount2", str(disk), linux.MNT_DETACH)
     target = cleanups.enter_context(machine.spawn(["sleep", "600"]))

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
-from tests.harness import isolation, snapshot
+from tests.harness import isolation, memory, snapshot
 from tests.harness.commands import Command, Desk
 from tests.harness.kernels import IN_GUEST, F
 from tests.harness.project import ROOT
@@ -32,10 +32,6 @@ from tests.harness.timing import scaled
 SKIPPED = 77
 TIMEOUT = 120
 KERNELS = {"box": {"host", "guest"}, "machine": {"guest"}, "desk": {"host"}, None: {"host"}}
-
-
-class Skip(Exception):
-    """Raised by a test that cannot run on this machine."""
 
 
 class TestBox(Sandbox):
@@ -113,21 +109,25 @@ def cases(**axes: Iterable[object]) -> Callable[[F], F]:
     return mark
 
 
+def caps_memory_on_v1(function: F) -> F:
+    """Lets a test use `box.cap_memory`, and skips it unless that controller is on cgroup v1."""
+    setattr(function, "capping", True)
+    return function
+
+
 @dataclass
 class Test:
     name: str
     body: Callable[..., None]
     needs: str | None
     placement: Placement
+    capping: bool
 
     def attempt(self, desk: Desk | None) -> int:
         try:
             self.body(*([desk] if desk else []))
             if isinstance(desk, TestBox):
                 desk.finish()
-        except Skip as reason:
-            print(reason)
-            return SKIPPED
         except (Exception, KeyboardInterrupt) as error:
             explain(error)
             print(desk.transcript() if desk else "")
@@ -143,8 +143,11 @@ class Test:
             with contextlib.closing(Machine()) as machine:
                 return self.attempt(machine)
         obstacle = isolation.obstacle()
+        if self.capping and not memory.is_on_v1():
+            obstacle = "the memory controller is not on cgroup v1"
         if not obstacle:
-            return isolation.isolated(lambda: self.attempt(TestBox()), scaled(TIMEOUT))
+            return isolation.isolated(lambda: self.attempt(TestBox()), scaled(TIMEOUT),
+                                      self.capping)
         if self.needs == "box":
             print(obstacle)
             return SKIPPED
@@ -177,7 +180,8 @@ def expand(name: str, function: Callable[..., None], host_only: bool) -> Iterato
         yield Test(f"{name}[{label}]" if choice else name, functools.partial(function, **values),
                    needs, Placement("host" in kernels, "guest" in kernels,
                                     sample is None or label in sample,
-                                    getattr(function, "unsanitized", "")))
+                                    getattr(function, "unsanitized", "")),
+                   hasattr(function, "capping"))
     assert not unmet, f"{name} has no such cases: {unmet}"
 
 
