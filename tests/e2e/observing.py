@@ -1,13 +1,10 @@
 """Asks an agent to watch calls, as a controller does, and keeps what it reports."""
 
 import collections
-import json
-import os
-import socket
-import threading
 import time
 from typing import Any, NamedTuple
 
+from tests.e2e.agent_client import AgentClient
 from tests.harness.sandbox import Sandbox
 from tests.harness.timing import eventually
 
@@ -20,39 +17,24 @@ class Call(NamedTuple):
     fingerprint: int
 
 
-class Lookout:
-    """Needs a standing agent. A second thread reads the reports and sends the heartbeats."""
+class Lookout(AgentClient):
+    """Needs a standing agent."""
 
     def __init__(self, box: Sandbox, target: dict[str, Any], peer: object) -> None:
         """A `peer` that is a number is the target's own port."""
-        self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.connect(str(box.state / "agent.sock"))
-        self.lines = self.sock.makefile("r")
         self.open: dict[int, int] = {}
         self.ended: list[Call] = []
         self.gaps: set[str] = set()
         self.last: dict[str, Any] = {"complete": -1}
-        self.ask("hello", protocol=1, version="test")
-        self.ask("open", run=os.urandom(4).hex(), name="watch")
+        super().__init__(box, "watch")
         side = "port" if isinstance(peer, int) else "peer"
         self.ask("observe", probe=0, scope={"target": target, side: peer})
-        self.reader = threading.Thread(target=self.read, daemon=True)
-        self.reader.start()
 
-    def send(self, kind: str, **members: object) -> None:
-        self.sock.sendall(json.dumps({"type": kind} | members).encode() + b"\n")
-
-    def ask(self, kind: str, **members: object) -> None:
-        self.send(kind, id=1, **members)
-        reply = next(one for one in map(json.loads, self.lines) if one["type"] == "reply")
-        assert "error" not in reply, reply
-
-    def read(self) -> None:
-        for message in map(json.loads, self.lines):
-            if message["type"] == "heartbeat":
-                self.send("heartbeat")
-            elif message["type"] == "calls":
-                self.note(message)
+    def hear(self, message: dict[str, Any]) -> None:
+        if message["type"] == "calls":
+            self.note(message)
+        else:
+            super().hear(message)
 
     def note(self, report: dict[str, Any]) -> None:
         for number, at, *end in report["events"]:
@@ -81,9 +63,3 @@ class Lookout:
 
     def tally(self) -> dict[str | int, int]:
         return dict(collections.Counter(call.how for call in self.take()))
-
-    def close(self) -> None:
-        self.sock.shutdown(socket.SHUT_RD)
-        self.reader.join()
-        self.lines.close()
-        self.sock.close()
