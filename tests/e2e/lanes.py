@@ -162,13 +162,22 @@ class Run:
         self.command = box.run({"parallel": steps}, **keys)
         with contextlib.closing(watch_agent(box)) as watch:
             eventually("every fault to be active", lambda: self.note(next(watch)), 30)
+            # The test may have been kept off the processor between an answer and its timing.
+            for _ in range(2):
+                self.read_clocks(next(watch))
 
     def note(self, runs: list[Any]) -> bool:
         assert self.command.running, "the run ended too soon"
+        self.read_clocks(runs)
+        return len(self.ends) == len(self.steps)
+
+    def read_clocks(self, runs: list[Any]) -> None:
+        """A reading can only be late, so the earliest is the best."""
+        now = time.time()
         for run in runs:
             for fault in run["faults"] if run["pid"] == self.command.pid else []:
-                self.ends.setdefault(fault["fault"], time.time() + fault["remaining_ms"] / 1000)
-        return len(self.ends) == len(self.steps)
+                end = now + fault["remaining_ms"] / 1000
+                self.ends[fault["fault"]] = min(end, self.ends.get(fault["fault"], end))
 
     def progress(self, index: int, moment: float) -> float:
         """How far a step was through its `for`, from 0 to 1."""
