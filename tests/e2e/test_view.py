@@ -52,7 +52,9 @@ def test_piped(box):
 
 def test_a_name_cannot_drive_the_terminal(box):
     terminal = Terminal(box, "run", box.experiment({"wait": span(0.3), "name": "\x1b]0;title\x07"}))
-    assert "\x1b]" not in terminal.read_to_end()
+    text = terminal.read_to_end()
+    terminal.command.exits(0)
+    assert "]0;title" in text and "\x1b]" not in text
 
 
 def test_ctrl_c_aborts(box):
