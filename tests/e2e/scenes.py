@@ -1,10 +1,12 @@
 """Set-ups and judgements that many tests share."""
 
+import os
 import re
 import signal
 import statistics
 import time
-from typing import Any
+from pathlib import Path
+from typing import Any, Collection
 
 from tests.harness.commands import Command
 from tests.harness.sandbox import Sandbox
@@ -18,6 +20,7 @@ SHOP = {"cgroup": "shop"}
 
 DELAY = 0.1
 SLOW = {"delay": span(DELAY)}
+GRPC_PEER = ["/usr/bin/python3", "-P", str(Path(__file__).with_name("grpc_peer.py"))]
 
 
 class Scene:
@@ -41,7 +44,7 @@ class Scene:
 
     def flows(self) -> bool:
         """Whether the client's traffic is neither dropped nor delayed."""
-        return any(self.link.round_trip(DELAY * 0.9) is not None for _ in range(3))
+        return answers(self.link)
 
     def await_fault(self, command: Command) -> None:
         eventually("the fault to strike", lambda: not command.running or not self.flows(), 20)
@@ -70,6 +73,28 @@ def fault(kind: str, seconds: float = 60, **keys: object) -> dict[str, Any]:
 
 def touch(name: str) -> dict[str, Any]:
     return {"run": ["touch", name]}
+
+
+def answers(link: Remote, within: float = DELAY * 0.9, tries: int = 3) -> bool:
+    """One late answer does not show a fault, since the machine may be busy."""
+    return any(link.round_trip(within) is not None for _ in range(tries))
+
+
+def answers_promptly(link: Remote) -> bool:
+    """Quicker to say no, for a test that watches several links or asks often."""
+    return answers(link, DELAY * 0.5, 2)
+
+
+def signal_together(pids: Collection[int], number: int) -> None:
+    """All are frozen first, so that none can tidy up after another."""
+    for sent in (signal.SIGSTOP, number):
+        for pid in pids:
+            os.kill(pid, sent)
+
+
+def faketime_library() -> Path:
+    [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    return library
 
 
 def assert_gain(connection: Remote | Connection, delay: float) -> None:

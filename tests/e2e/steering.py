@@ -157,9 +157,3 @@ def await_status(client: Worker, address: Address, status: int, path: str = "/")
         return False
 
     eventually(f"status {status} from {address}", look)
-
-
-def finish(run: Command) -> Any:
-    """Ends the run, and returns the result of its one step."""
-    run.process.terminate()
-    return run.verdict("aborted")["steps"][0]

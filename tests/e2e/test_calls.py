@@ -13,7 +13,7 @@ from tests.e2e.scenes import SHOP
 from tests.e2e.surroundings import nft
 from tests.harness.certificates import Authority
 from tests.harness.kernels import on_both
-from tests.harness.services import await_service, start_haproxy, start_nginx
+from tests.harness.services import start_haproxy, start_nginx, start_redis
 from tests.harness.timing import eventually, pause, scaled, span
 from tests.harness.traffic import Address, open_socket
 
@@ -224,8 +224,7 @@ def test_proxy_and_redis(box):
     site = Site(box)
     configuration, front = box.write("haproxy.cfg", PROXY), Address("127.0.0.1", 8080)
     proxy = start_haproxy(box, "proxy", configuration, front)
-    box.spawn(["redis-server", "--bind", "127.0.0.1", "--save", "", "--logfile", "/dev/null"], "db")
-    await_service(Address("127.0.0.1", 6379))
+    start_redis(box, "db")
     site.curl("http://127.0.0.1:8080/", cgroup="other")
     nft(box.host, nat_output=f"ip daddr 10.77.1.99 dnat ip to {HOST}")
     scopes = [({"cgroup": "proxy"}, f"{HOST}:80"), (SHOP, [":6379", ":81", "10.77.1.99"])]

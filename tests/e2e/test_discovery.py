@@ -8,18 +8,18 @@ import struct
 import subprocess
 
 from tests.e2e.discovering import Discovery
+from tests.e2e.scenes import SHOP
 from tests.e2e.surroundings import nft
 from tests.harness import linux
 from tests.harness.certificates import Authority
 from tests.harness.kernels import on_both
-from tests.harness.names import start_dnsmasq
-from tests.harness.services import await_service, start_nginx
+from tests.harness.names import query, start_dnsmasq
+from tests.harness.services import start_nginx, start_redis
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pause, scaled
-from tests.harness.traffic import Address, Connection
+from tests.harness.traffic import Address, Connection, start_connecting
 
 HOST_ONLY = True
-SHOP = {"cgroup": "shop"}
 FAR = "10.77.1.2"
 
 UPSTREAMS = """
@@ -44,8 +44,6 @@ server {{
 }}
 """
 
-QUESTION = b"\0\7\1\0\0\1\0\0\0\0\0\0\5%b\4test\0\0\1\0\1"
-
 
 def assert_has(found, **wanted):
     assert {key: found[key] for key in wanted} == wanted, found
@@ -58,7 +56,7 @@ def fetch(client, path, times=1):
 
 
 def look_up(name, kind=socket.SOCK_DGRAM):
-    question = QUESTION % name
+    question = query(name)
     with socket.socket(type=kind) as sock:
         sock.settimeout(scaled(5))
         if kind == socket.SOCK_STREAM:
@@ -85,7 +83,7 @@ def test_nginx(box):
                           stdout=subprocess.DEVNULL)
     box.standing_agent()
     with Discovery(box, SHOP) as discovery:
-        look_up(b"other")
+        look_up("other.test")
         fetch(client, "/busy", 30)
         fetch(client, "/to/stock.test:83/", 30)
         fetch(client, "/to/stock.test:83/broken", 10)
@@ -114,19 +112,11 @@ def test_nginx(box):
     assert_has(found, processes=["nginx"], netns=False, target="cgroup shop")
 
 
-def start_redis(box, cgroup, port, *options):
-    redis = box.spawn(["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", "",
-                       "--dir", box.folder, "--dbfilename", f"{port}.rdb", "--logfile", "/dev/null",
-                       "--repl-diskless-sync-delay", "0", *options], cgroup)
-    await_service(Address("127.0.0.1", port))
-    return redis
-
-
 def test_redis_replica(box):
-    primary = start_redis(box, "primary", 7001)
-    replica = start_redis(box, "shop", 7002, "--replicaof", "127.0.0.1", "7001",
-                          "--unixsocket", box.folder / "replica.sock")
-    start_redis(box, "other", 7003)
+    primary = start_redis(box, "primary", port=7001)
+    replica = start_redis(box, "shop", "--replicaof", "127.0.0.1", "7001",
+                          "--unixsocket", box.folder / "replica.sock", port=7002)
+    start_redis(box, "other", port=7003)
     eventually("the replica's link", lambda: "master_link_status:up" in box.output(
         ["redis-cli", "-p", "7002", "info", "replication"]))
     bystanders = [box.spawn(["redis-benchmark", "-p", port, "-c", "2", "-t", "get", "-l"],
@@ -157,13 +147,6 @@ def round_trips(address, times, protocol="tcp"):
     connection.sock.close()
 
 
-def dial_unanswered(address):
-    sock = socket.socket()
-    sock.setblocking(False)
-    sock.connect_ex(address)
-    return sock
-
-
 @on_both
 def test_namespace_with_datagrams_and_silence(box):
     far = box.neighbour().far
@@ -177,8 +160,8 @@ def test_namespace_with_datagrams_and_silence(box):
     nft(far.netns, filter_input="tcp dport 7009 drop")
     box.standing_agent()
     with Discovery(box, {"netns": "host"}) as discovery:
-        shop.keep(dial_unanswered, (FAR, 7009))
-        shop.call(look_up, b"cache", socket.SOCK_STREAM)
+        shop.keep(start_connecting, (FAR, 7009))
+        shop.call(look_up, "cache.test", socket.SOCK_STREAM)
         for _ in range(3):
             assert old.round_trip() and visitor.round_trip()
         shop.call(round_trips, echo6, 4, "udp")

@@ -12,7 +12,7 @@ from tests.e2e.scenes import fault
 from tests.e2e.surroundings import nft
 from tests.harness import linux
 from tests.harness.kernels import on_both
-from tests.harness.names import start_dnsmasq
+from tests.harness.names import query, start_dnsmasq
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, scaled, span
 from tests.harness.traffic import Address, open_socket
@@ -23,11 +23,6 @@ DELAY = 0.2
 LARGE = ",".join(["x" * 250] * 3)
 ZONE = ["--address=/test/192.0.2.1", "--local=/test/", "--edns-packet-max=4096",
         *(f"--txt-record=large.example,{number}{LARGE}" for number in range(4))]
-
-
-def query(name, number=7):
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    return struct.pack("!6H", number, 0x100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"
 
 
 class Resolver:

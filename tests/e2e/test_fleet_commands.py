@@ -1,50 +1,14 @@
 """`halt`, `stop`, `status` and the others, on many hosts."""
 
-import json
 import signal
 import time
 
 from tests.e2e.scenes import SHOP
+from tests.e2e.shops import Shops
 from tests.harness.cluster import Cluster
-from tests.harness.hosts import Hosts
-from tests.harness.timing import eventually, scaled, span
+from tests.harness.timing import eventually, scaled
 
 HOST_ONLY = True
-POLICY = {"max_share": "100%", "require_abort": False}
-
-
-class Shops:
-    """Each host has a client in `shop`, which talks to one server on the bridge."""
-
-    def __init__(self, box):
-        self.box = box
-        self.hosts = Hosts(box, {f"h{n}": {"role": "web"} for n in (1, 2, 3)})
-        self.address = box.worker("backend").serve_echo(self.hosts.near.ipv4)
-        self.links = {host.name: host.worker().connect(self.address, "udp") for host in self.hosts}
-        self.policy = box.write("policy.yaml", POLICY)
-        self.reach = []
-
-    def cut(self):
-        return {name for name, link in self.links.items() if link.round_trip(0.05) is None}
-
-    def squall(self, *arguments):
-        return self.box.squall(*arguments, *self.reach, "--policy", self.policy)
-
-    def ask(self, *arguments, status=0):
-        return json.loads(self.squall(*arguments, "--json").exits(status).stdout)
-
-    def run(self, *names):
-        step = {"fault": "net.partition", "target": SHOP, "for": span(60)}
-        return self.squall("run", "--json", self.box.experiment(step, hosts=names))
-
-    def strike(self, *names):
-        run = self.run(*names)
-        eventually("the faults", lambda: not run.running or self.cut() == set(names), 20)
-        assert run.running, run.output
-        return run
-
-    def assert_clear(self):
-        assert all(link.round_trip() is not None for link in self.links.values())
 
 
 def test_commands_over_an_inventory(box):

@@ -3,11 +3,11 @@
 import json
 import signal
 import time
-from pathlib import Path
 
-from tests.e2e.scenes import SHOP
-from tests.e2e.test_fleet_commands import POLICY, Shops
+from tests.e2e.scenes import SHOP, faketime_library
+from tests.e2e.shops import Shops
 from tests.harness.cluster import Cluster
+from tests.harness.hosts import LAX_POLICY
 from tests.harness.timing import eventually, scaled, span
 
 HOST_ONLY = True
@@ -18,7 +18,7 @@ OUTAGE = 1
 
 def join(box, size=1, **limits):
     shops = Shops(box)
-    box.write("policy.yaml", POLICY | limits)
+    box.write("policy.yaml", LAX_POLICY | limits)
     return shops, Cluster.of(shops.hosts, size)
 
 
@@ -146,7 +146,7 @@ def test_a_host_is_cut_off_and_an_agent_restarts(box):
 
 def test_clocks_are_apart(box):
     shops = Shops(box)
-    [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    library = faketime_library()
     for name, days in ("h1", 30), ("h2", -30):
         prefix = shops.hosts[name].prefix
         prefix += [f"LD_PRELOAD={library}", f"FAKETIME={days:+}d", "FAKETIME_DONT_FAKE_MONOTONIC=1"]

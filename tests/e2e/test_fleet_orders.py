@@ -4,8 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from tests.e2e.scenes import assert_silent, fault
-from tests.e2e.test_fleet_commands import Shops
+from tests.e2e.scenes import answers_promptly, assert_silent, fault
+from tests.e2e.shops import Shops
 from tests.harness.hosts import Hosts
 from tests.harness.timing import eventually
 
@@ -77,7 +77,7 @@ def test_a_controller_needs_no_root_for_an_inventory(box):
 
     file = box.experiment(fault("net.partition"), hosts="h1", rollback=[{"run": ["true"]}])
     run = squall("run", file)
-    eventually("the fault", lambda: not run.running or link.round_trip(0.05) is None, 20)
+    eventually("the fault", lambda: not run.running or not answers_promptly(link), 20)
     assert_silent(link)
     squall("halt").exits(0)
     assert run.verdict("aborted")["rollback"][0]["status"] == "done"

@@ -2,16 +2,15 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 from tests.e2e.lanes import Run
+from tests.e2e.scenes import GRPC_PEER
 from tests.harness.services import await_service
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pause, scaled, span
 from tests.harness.traffic import Address
 
 HOST_ONLY = True
-PEER = ["/usr/bin/python3", "-P", Path(__file__).with_name("grpc_peer.py")]
 HELLO = ("OK", "", "hello")
 
 
@@ -19,8 +18,8 @@ class Channel:
     def __init__(self, box):
         far = box.neighbour().far
         address = Address(far.ipv4, 8080)
-        box.spawn([*PEER, "serve", str(address)], "web", far.netns)
-        self.client = box.spawn([*PEER, "call", str(address)], "shop", stdin=subprocess.PIPE,
+        box.spawn([*GRPC_PEER, "serve", str(address)], "web", far.netns)
+        self.client = box.spawn([*GRPC_PEER, "call", str(address)], "shop", stdin=subprocess.PIPE,
                                 stdout=subprocess.PIPE)
         await_service(address)
 

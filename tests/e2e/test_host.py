@@ -3,7 +3,7 @@
 import os
 import signal
 
-from tests.e2e.scenes import DELAY, Scene, assert_gain, fault, lost
+from tests.e2e.scenes import DELAY, Scene, assert_gain, fault, lost, signal_together
 from tests.harness import linux, snapshot
 from tests.harness.kernels import guest_sample
 from tests.harness.testing import cases
@@ -81,10 +81,7 @@ def crash(box, scene):
     """Kills every process of a run, before any can undo it. Loss needs a veth pair, which stays."""
     run = box.run(fault("net.loss"))
     scene.await_fault(run)
-    pids = [box.the("warden"), box.the("agent"), run.pid]
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in pids:
-            os.kill(pid, number)
+    signal_together([box.the("warden"), box.the("agent"), run.pid], signal.SIGKILL)
     eventually("them to die", lambda: not box.squalls())
 
 

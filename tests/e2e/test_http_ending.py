@@ -4,7 +4,7 @@ import os
 import time
 
 from tests.e2e.scenes import SIGNALS
-from tests.e2e.steering import SIDES, Chatter, Route, finish
+from tests.e2e.steering import SIDES, Chatter, Route
 from tests.e2e.surroundings import end_worker
 from tests.harness.kernels import guest_sample, on_both
 from tests.harness.testing import cases
@@ -23,7 +23,7 @@ def test_requests_finish_and_busy_clients_see_no_error(box, side):
     assert idle.ask().status == 200
     slow.send("/wait/0.4")
     pause(0.1)
-    assert finish(run)["details"]["cut"] == 0
+    assert run.interrupt()["details"]["cut"] == 0
     assert slow.receive().status == 200 and idle.is_closed()
     pause(0.05)
     assert [set(chatter.stop()) for chatter in chatters] == [{200}] * 4
@@ -45,7 +45,7 @@ def test_held_requests_are_released_and_what_outlasts_drain_is_cut(box, side):
 
     endless.send("/wait/30")
     eventually("the request to arrive", lambda: route.mirror.get("requests") == requests + 2)
-    step = finish(run)
+    step = run.interrupt()
     answer = endless.receive()
     assert answer.status == "ConnectionResetError" and scaled(0.3) < answer.seconds < scaled(3)
     assert step["details"]["cut"] == 1 and "'drain'" in str(step["notes"])
@@ -59,11 +59,11 @@ def test_two_faults_end_in_either_order(box, side, ends):
     kept = route.caller()
     runs["newer"] = route.start(path="/newer")
     assert [kept.ask(f"/{name}").status for name in runs] == [503, 503]
-    finish(runs.pop(ends))
+    runs.pop(ends).interrupt()
     (left,) = runs
     for ask in (kept.ask, route.fetch):
         assert (ask(f"/{ends}").status, ask(f"/{left}").status) == (200, 503)
-    finish(runs[left])
+    runs[left].interrupt()
     assert route.fetch(f"/{left}").status == 200
 
 

@@ -6,13 +6,13 @@ import subprocess
 
 from tests.e2e.lanes import Run
 from tests.e2e.scenes import DELAY, SLOW, assert_times, probe
-from tests.e2e.steering import SIDES, Caller, Chatter, Mirror, Route, await_status, fetch, finish
+from tests.e2e.steering import SIDES, Caller, Chatter, Mirror, Route, await_status, fetch
 from tests.e2e.surroundings import end_worker, set_sysctl
 from tests.harness.kernels import on_both
 from tests.harness.services import start_nginx
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pause, scaled, span
-from tests.harness.traffic import Address
+from tests.harness.traffic import Address, start_connecting
 
 HOST_ONLY = True
 
@@ -169,7 +169,7 @@ def test_connections_from_before_the_fault(box, side):
     assert slow.receive().status == 200
     eventually("the slow one to be closed in its turn", slow.is_closed)
     assert unrelated.ask().status == 200
-    step = finish(run)
+    step = run.interrupt()
     counts = step["details"]["reconnected"], step["details"]["unreached"]
     # A client that is kept off the processor is quiet after all.
     if set(busy.stop()) == {200}:
@@ -184,13 +184,6 @@ class Deferring(Mirror):
     def __init__(self, address):
         super().__init__(address)
         self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 60)
-
-
-def start_connecting(address):
-    sock = socket.socket()
-    sock.setblocking(False)
-    sock.connect_ex(address)
-    return sock
 
 
 def test_connections_that_are_still_opening_as_the_fault_starts(box):
@@ -221,7 +214,7 @@ def test_a_shorter_quiet_reaches_a_connection_under_steady_load(box):
     run = route.start(quiet="5ms")
     pause(0.5)
     assert steady.stop().get(503)
-    details = finish(run)["details"]
+    details = run.interrupt()["details"]
     assert details["reconnected"] >= 1 and details["unreached"] == 0
 
 
@@ -263,7 +256,7 @@ def test_the_pools_of_nginx_and_node_are_reached(box, side):
     eventually("the pools to be emptied", lambda: not before & pooled())
     pause(0.05)
     assert both() == ["503", "503"]
-    assert finish(run)["details"]["reconnected"] == 2
+    assert run.interrupt()["details"]["reconnected"] == 2
     assert both() == ["200", "200"]
 
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from tests.e2e.scenes import DELAY, assert_gain, assert_silent, fault, probe
+from tests.e2e.scenes import DELAY, answers_promptly, assert_gain, assert_silent, fault, probe
 from tests.harness.hosts import Hosts
 from tests.harness.sshd import Sshd
 from tests.harness.timing import eventually, pause
@@ -46,7 +46,7 @@ class Site:
                                self.policy, self.box.experiment(step, **self.guard))
 
     def flows(self, name):
-        return any(self.links[name].round_trip(DELAY * 0.5) is not None for _ in range(2))
+        return answers_promptly(self.links[name])
 
     def strike(self, step):
         command = self.run(step | {"hosts": WEB})
@@ -120,7 +120,7 @@ def test_a_plain_user_strikes_through_sudo(box):
 
     Path("/run/bin/allowed").touch()
     command = run(sudo=True)
-    eventually("the fault", lambda: not command.running or link.round_trip(DELAY * 0.5) is None, 20)
+    eventually("the fault", lambda: not command.running or not answers_promptly(link), 20)
     assert command.running
     assert_gain(link, DELAY)
     # The visitor's sshd cannot signal root's relay, so only the end of its input can stop that.

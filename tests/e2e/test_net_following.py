@@ -7,7 +7,7 @@ import struct
 import subprocess
 import time
 
-from tests.e2e.scenes import DELAY, SLOW, Scene, fault
+from tests.e2e.scenes import DELAY, SLOW, Scene, fault, signal_together
 from tests.e2e.surroundings import (LINES, assert_only_own_changes, assert_takes, await_delay,
                                     end_worker)
 from tests.harness import linux
@@ -144,9 +144,7 @@ def test_a_renamed_device_stays_struck_and_takes_faults_by_its_new_name(box):
 def kill_agent(box, with_warden):
     pids = [box.the("warden")] * with_warden + [box.the("agent")]
     box.note_bpf_objects()
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in pids:
-            os.kill(pid, number)
+    signal_together(pids, signal.SIGKILL)
 
 
 @on_both

@@ -4,6 +4,7 @@ import itertools
 import random
 import time
 
+from tests.e2e.lanes import counter
 from tests.e2e.scenes import (DELAY, PATHS, Scene, assert_gain, assert_silent, assert_times, lost,
                               ping_times)
 from tests.harness.kernels import IN_GUEST, guest_sample
@@ -110,19 +111,13 @@ def test_loss_is_the_share_asked_for(box, path):
     assert lost(scene.client.burst(scene.address, 300, linger=3)) == 0
 
 
-def retransmissions():
-    with open("/proc/net/snmp") as file:
-        names, values = [line.split() for line in file if line.startswith("Tcp:")]
-    return int(values[names.index("RetransSegs")])
-
-
 def test_tcp_notices_loss_and_repairs_it(box):
     scene = Scene(box)
     data = random.Random(2).randbytes(2 << 20)
     connection = scene.client.connect(scene.address)
     with box.fault("net.loss", chance="3%", cgroup="shop"):
         assert connection.echo(data) == data
-    assert retransmissions() >= 10
+    assert counter(scene.client, "Tcp", "RetransSegs") >= 10
 
 
 @cases(path=PATHS)

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from tests.e2e.scenes import fault
+from tests.e2e.scenes import fault, signal_together
 from tests.harness.kernels import guest_sample, host_only
 from tests.harness.linux import is_stopped
 from tests.harness.testing import cases
@@ -126,10 +126,7 @@ def test_the_target_runs_on_whatever_becomes_of_squall(box, mishap):
     run = box.run(fault(KIND))
     await_stopped(victim)
     pids = {name: run.pid if name == "controller" else box.the(name) for name in names}
-    # All are frozen first, so that none can tidy up after another.
-    for sent in (signal.SIGSTOP, number):
-        for pid in pids.values():
-            os.kill(pid, sent)
+    signal_together(pids.values(), number)
     since = time.monotonic()
     eventually("the victim to run", lambda: not is_stopped(victim.pid))
     assert time.monotonic() - since < scaled(bound)

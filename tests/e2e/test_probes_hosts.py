@@ -18,16 +18,10 @@ class Farm:
     """Each host serves a site on its own loopback, which the controller cannot reach."""
 
     def __init__(self, box, count):
-        self.box = box
         self.hosts = Hosts(box, count)
         self.shops = {host.name: host.worker("shop") for host in self.hosts}
         self.sites = {name: shop.serve_web(WEB, delay=0.1) for name, shop in self.shops.items()}
-        self.policy = box.write("policy.yaml", {"max_share": "100%", "require_abort": False})
-        self.inventory = self.hosts.inventory()
-
-    def run(self, *steps, **keys):
-        return self.box.squall("run", "--json", "--inventory", self.inventory, "--policy",
-                               self.policy, self.box.experiment(*steps, **keys))
+        self.run = self.hosts.run
 
 
 def test_struck_hosts_are_compared_with_their_control(box):

@@ -2,14 +2,13 @@
 
 import os
 import signal
-import subprocess
 
-from tests.e2e.test_grpc import PEER
+from tests.e2e.scenes import GRPC_PEER
 from tests.harness import linux
 from tests.harness.certificates import Authority
 from tests.harness.names import start_dnsmasq
 from tests.harness.network import Netns
-from tests.harness.services import await_service, start_nginx
+from tests.harness.services import await_service, start_nginx, start_redis
 from tests.harness.testing import cases
 from tests.harness.timing import eventually, pace, span
 from tests.harness.traffic import Address
@@ -40,25 +39,12 @@ def judge(box, rows, step=None):
             assert check["ok"], (keys, check)
 
 
-def start_redis(box, cgroup, netns):
-    """On the loopback of that namespace alone."""
-    redis = box.spawn(["redis-server", "--bind", "127.0.0.1", "--save", "", "--dir", box.folder],
-                      cgroup, netns, stdout=subprocess.DEVNULL)
-    with netns.entered():
-        await_service(Address("127.0.0.1", 6379))
-    return redis
-
-
-def sleepers(box):
-    return [pid for pid, words in box.processes().items() if words[:2] == ["sleep", "600"]]
-
-
 def shell(script, **keys):
     return {"command": ["sh", "-c", script]} | keys
 
 
 def test_command_and_process(box):
-    start_redis(box, "cache", box.host)
+    start_redis(box, "cache")
     workers = [box.worker("pool") for _ in range(2)]
     broken = box.write("broken", "#!/no/such/interpreter\n")
     broken.chmod(0o755)
@@ -79,7 +65,7 @@ def test_command_and_process(box):
         ({"process": "no-such-name"}, 0),
         ({"process": "no-such-name"}, "no process"),
     ])
-    eventually("the commands to be gone", lambda: not sleepers(box))
+    eventually("the commands to be gone", lambda: not box.running("sleep", "600"))
 
 
 def test_a_command_without_a_number_has_no_value(box):
@@ -91,14 +77,14 @@ def test_a_command_without_a_number_has_no_value(box):
 def test_commands_are_bounded_and_die_with_squall(box):
     run = box.run({"wait": span(60)},
                   probes={"slow": shell("sleep 600 & wait", rate="500/s", timeout="1m")})
-    eventually("the commands to pile up", lambda: len(sleepers(box)) >= 32)
-    assert len(sleepers(box)) == 32
+    eventually("the commands to pile up", lambda: len(box.running("sleep", "600")) >= 32)
+    assert len(box.running("sleep", "600")) == 32
     run.process.kill()
-    eventually("the commands to be gone", lambda: not sleepers(box))
+    eventually("the commands to be gone", lambda: not box.running("sleep", "600"))
 
 
 def test_tcp_and_dns(box):
-    start_redis(box, "cache", box.host)
+    start_redis(box, "cache")
     start_dnsmasq(box, "names", box.host, "127.0.0.1", "--local=/test/",
                   "--host-record=db.test,192.0.2.1,2001:db8::1", "--host-record=old.test,192.0.2.2",
                   "--cname=www.test,db.test", "--mx-host=test,db.test,10",
@@ -129,8 +115,8 @@ def test_tcp_and_dns(box):
 
 def test_grpc(box):
     authority = Authority(box.folder, "root")
-    box.spawn([*PEER, "serve", "127.0.0.1:8080"])
-    box.spawn([*PEER, "serve", "127.0.0.1:8443", authority.issue("server", "127.0.0.1")])
+    box.spawn([*GRPC_PEER, "serve", "127.0.0.1:8080"])
+    box.spawn([*GRPC_PEER, "serve", "127.0.0.1:8443", authority.issue("server", "127.0.0.1")])
     for port in (8080, 8443):
         await_service(Address("127.0.0.1", port))
     plain, secure = {"grpc": "127.0.0.1:8080"}, {"grpc": "127.0.0.1:8443", "tls": True}
@@ -152,7 +138,7 @@ def test_grpc(box):
 
 def test_inside_reaches_what_the_target_does_and_is_not_struck(box):
     wire = box.neighbour()
-    start_redis(box, "cache", wire.far.netns)
+    start_redis(box, "cache", netns=wire.far.netns)
     start_nginx(box, "web", wire.near)
     start_dnsmasq(box, "names", wire.far.netns, "127.0.0.1", "--address=/test/192.0.2.1")
     redis, site = {"tcp": "127.0.0.1:6379"} | PING, f"http://{wire.near.ipv4}/"
@@ -175,7 +161,7 @@ def test_inside_follows_a_restart_and_lets_the_old_namespace_go(box, by):
     bench = Netns.create("bench")
 
     def start():
-        redis = start_redis(box, "pod", Netns.create("pod"))
+        redis = start_redis(box, "pod", netns=Netns.create("pod"))
         bench.ip("link add witness type veth peer name eth0 netns pod")
         return redis
 

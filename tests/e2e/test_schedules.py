@@ -3,8 +3,8 @@
 import json
 import os
 import time
-from pathlib import Path
 
+from tests.e2e.scenes import faketime_library
 from tests.harness.cluster import Cluster
 from tests.harness.serving import Server
 from tests.harness.timing import eventually
@@ -15,11 +15,10 @@ HOUR = 3600
 
 class Controller(Server):
     def __init__(self, box, name, now, experiments):
-        [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
         self.clock = box.folder / f"{name}.clock"
         self.set_clock(now)
         super().__init__(box, experiments, through=[
-            "env", f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={self.clock}",
+            "env", f"LD_PRELOAD={faketime_library()}", f"FAKETIME_TIMESTAMP_FILE={self.clock}",
             "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1"])
 
     def set_clock(self, now):

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from tests.e2e.scenes import assert_silent, fault, probe
+from tests.e2e.scenes import answers, assert_silent, fault, probe
 from tests.harness.hosts import Hosts
 from tests.harness.timing import eventually, span
 from tests.harness.traffic import Address
@@ -11,15 +11,8 @@ from tests.harness.traffic import Address
 HOST_ONLY = True
 
 
-def start(hosts, *steps, flags=(), **keys):
-    box = hosts.box
-    policy = box.write("policy.yaml", {"max_share": "100%", "require_abort": False})
-    return box.squall("run", "--json", "--inventory", hosts.inventory(), "--policy", policy, *flags,
-                      box.experiment(*steps, seed=7, **keys))
-
-
-def flows(link):
-    return any(link.round_trip(0.1) is not None for _ in range(3))
+def start(hosts, *steps, **keys):
+    return hosts.run(*steps, seed=7, **keys)
 
 
 def test_waves_stop_widening_at_the_first_that_does_harm(box):
@@ -43,7 +36,8 @@ def test_waves_stop_widening_at_the_first_that_does_harm(box):
     silenced = []
 
     def watch():
-        silenced.extend(name for name in links if name not in silenced and not flows(links[name]))
+        silenced.extend(name for name, link in links.items()
+                        if name not in silenced and not answers(link))
         return not command.running
 
     eventually("the run to end", watch, 30)
@@ -64,17 +58,18 @@ def test_a_partition_parts_two_zones_and_nothing_else(box):
 
     parted = [link("a1", "b1"), link("b1", "a2"), link("a2", "b1 by IPv6")]
     spared = [link("a1", "a2"), link("a1", "c1"), link("c1", "b1")]
-    assert all(map(flows, parted + spared))
+    assert all(map(answers, parted + spared))
 
     command = start(hosts, fault("net.partition", hosts={"labels": {"zone": "a"}},
                                  peer={"hosts": {"labels": {"zone": "b"}}}))
-    eventually("the partition", lambda: not command.running or not any(map(flows, parted[:2])), 20)
+    eventually("the partition",
+               lambda: not command.running or not any(map(answers, parted[:2])), 20)
     for each in parted:
         assert_silent(each)
-    assert all(map(flows, spared))
+    assert all(map(answers, spared))
     os.kill(command.pid, signal.SIGINT)
     assert "zone=b" in command.verdict("aborted")["steps"][0]["summary"]
-    assert all(map(flows, parted))
+    assert all(map(answers, parted))
 
 
 def test_a_program_runs_only_where_it_is_allowed_and_ends_with_its_run(box):
@@ -91,9 +86,6 @@ def test_a_program_runs_only_where_it_is_allowed_and_ends_with_its_run(box):
     def marked(name):
         return sorted(path.name[-2:] for path in box.folder.glob(f"{name}-*"))
 
-    def sleepers():
-        return [words for words in box.processes().values() if words[:2] == ["sleep", "61"]]
-
     assert "h2: 'sh -c touch" in start(hosts, mark("ran")).verdict("refused")["reason"]
     assert not marked("ran")
 
@@ -105,20 +97,20 @@ def test_a_program_runs_only_where_it_is_allowed_and_ends_with_its_run(box):
 
     stuck = script("sleep 61; true")
     assert "timeout" in start(hosts, stuck | {"timeout": "100ms"}).verdict("failed")["reason"]
-    assert not sleepers()
+    assert not box.running("sleep", "61")
 
     command = start(hosts, stuck, rollback=[mark("tidied")])
-    eventually("the programs", lambda: len(sleepers()) == 2, 20)
+    eventually("the programs", lambda: len(box.running("sleep", "61")) == 2, 20)
     hosts["h1"].squall("halt").exits(0)
     command.verdict("aborted")
-    assert not sleepers()
+    assert not box.running("sleep", "61")
     assert marked("tidied") == ["h1", "h2"]
     hosts["h1"].squall("resume").exits(0)
 
     for loss in (signal.SIGSTOP, signal.SIGKILL):
         command = start(hosts, stuck)
-        eventually("the programs", lambda: len(sleepers()) == 2, 20)
+        eventually("the programs", lambda: len(box.running("sleep", "61")) == 2, 20)
         os.kill(command.pid, loss)
-        eventually("the programs to go", lambda: not sleepers(), 10)
+        eventually("the programs to go", lambda: not box.running("sleep", "61"), 10)
         os.kill(command.pid, signal.SIGCONT)
         command.wait()

@@ -82,14 +82,10 @@ def test_the_rollback_runs_after_the_faults_have_ended(box, ending):
 
 def test_an_abort_ends_a_run_step(box):
     run = box.run({"run": ["sleep", "600"]})
-
-    def sleepers():
-        return [words for words in box.processes().values() if words[0] == "sleep"]
-
-    eventually("the step", sleepers)
+    eventually("the step", lambda: box.running("sleep"))
     run.process.terminate()
     run.verdict("aborted")
-    eventually("the step to end", lambda: not sleepers())
+    eventually("the step to end", lambda: not box.running("sleep"))
 
 
 def test_after_a_crash_the_rollback_is_listed_as_owed_and_not_run(box):

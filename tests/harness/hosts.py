@@ -9,7 +9,7 @@ import os
 import socket
 import subprocess
 from pathlib import Path
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping, Sequence
 
 from tests.harness import linux
 from tests.harness.commands import Command
@@ -22,6 +22,7 @@ from tests.harness.worker import Worker
 
 CLONE_NEWUTS = 0x04000000
 BRIDGE = "switch"
+LAX_POLICY = {"max_share": "100%", "require_abort": False}
 
 
 def set_apart(name: str) -> int:
@@ -117,3 +118,9 @@ class Hosts:
         """`entries` are further hosts, or take the place of those of the same name."""
         own = {host.name: self.entry(host) for host in self}
         return self.box.write("inventory.yaml", {"hosts": own | entries})
+
+    def run(self, *steps: dict[str, Any], flags: Sequence[str] = (), **keys: object) -> Command:
+        """Over the inventory, under a policy that lets it strike every host."""
+        policy = self.box.write("policy.yaml", LAX_POLICY)
+        return self.box.squall("run", "--json", "--inventory", self.inventory(), "--policy", policy,
+                               *flags, self.box.experiment(*steps, **keys))

@@ -1,5 +1,6 @@
-"""Debian's dnsmasq, as one process that knows only what its options tell it."""
+"""Debian's dnsmasq, as one process that knows only what its options tell it, and a query."""
 
+import struct
 import subprocess
 
 from tests.harness.network import Netns
@@ -18,3 +19,9 @@ def start_dnsmasq(box: Sandbox, cgroup: str, netns: Netns, address: str, *option
     with netns.entered():
         await_service(Address(address, port))
     return dnsmasq
+
+
+def query(name: str, number: int = 7) -> bytes:
+    """For the name's IPv4 addresses."""
+    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
+    return struct.pack("!6H", number, 0x100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"

@@ -89,6 +89,11 @@ class Sandbox(Desk):
                         found[int(pid)] = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
         return found
 
+    def running(self, *start: str) -> list[int]:
+        """The processes whose arguments start with these words."""
+        return [pid for pid, words in self.processes().items()
+                if tuple(words[:len(start)]) == start]
+
     def squalls(self, command: str = "") -> list[int]:
         """Squall's processes, or only those of one command, such as "agent"."""
         pids = []

@@ -1,9 +1,9 @@
-"""Debian's nginx and HAProxy, each as one process that writes only inside the sandbox."""
+"""Debian's nginx, HAProxy and Redis, each as one process that writes only inside the sandbox."""
 
 import subprocess
 from pathlib import Path
 
-from tests.harness.network import End
+from tests.harness.network import End, Netns
 from tests.harness.sandbox import Sandbox
 from tests.harness.timing import eventually
 from tests.harness.traffic import Address, dial
@@ -57,3 +57,14 @@ def start_haproxy(box: Sandbox, cgroup: str, configuration: Path,
     haproxy = box.spawn(["haproxy", "-db", "-n", "2000", "-f", configuration], cgroup)
     await_service(address)
     return haproxy
+
+
+def start_redis(box: Sandbox, cgroup: str, *options: str | Path, netns: Netns | None = None,
+                port: int = 6379) -> "subprocess.Popen[str]":
+    """On the loopback of that namespace alone."""
+    redis = box.spawn(["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", "",
+                       "--dir", box.folder, "--dbfilename", f"{port}.rdb", "--logfile", "/dev/null",
+                       "--repl-diskless-sync-delay", "0", *options], cgroup, netns)
+    with (netns or box.host).entered():
+        await_service(Address("127.0.0.1", port))
+    return redis

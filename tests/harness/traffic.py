@@ -132,6 +132,14 @@ def dial(address: Address, timeout: float = 2) -> str:
     return "connected"
 
 
+def start_connecting(address: Address) -> socket.socket:
+    """Over IPv4, without waiting for the handshake."""
+    sock = socket.socket()
+    sock.setblocking(False)
+    sock.connect_ex(address)
+    return sock
+
+
 @dataclass
 class Sample:
     sent: float  # on the monotonic clock, which all processes share
