@@ -239,9 +239,9 @@ def run_lengths(numbers: Sequence[int]) -> list[int]:
 
 
 def speed(progress: Sequence[tuple[float, int]]) -> float:
-    """Bytes a second, from times and running totals: the median over spans of a third of them, so
-    that neither a full bucket at the start nor a stall decides it."""
-    reach = len(progress) // 3
+    """Bytes a second, from times and running totals: the median over spans of an eighth of them,
+    so that neither a full bucket at the start nor a few stalls decide it."""
+    reach = max(len(progress) // 8, 2)
     return statistics.median((late[1] - early[1]) / (late[0] - early[0])
                              for early, late in zip(progress, progress[reach:]))
 
