@@ -1,4 +1,5 @@
 /* The routes that read the history. Even their text is made on the archivist's thread. */
+#include "common/protocol.h"
 #include "controller/report/report.h"
 #include "controller/serve/api.h"
 #include "controller/serve/metrics.h"
@@ -100,6 +101,9 @@ static json_t *exchange_read_dossier(const Exchange *exchange, GError **error)
     json_t *previous = dossier && after < 0 ? history_previous(history, dossier, NULL) : NULL;
     if (!dossier)
         dossier = json_incref(exchange->reply);
+    /* Whoever sees the verdict may start it again, which is refused until its process has gone. */
+    if (exchange->reply && g_str_equal(message_text(exchange->reply, "verdict"), "running"))
+        json_object_set_new(dossier, "verdict", json_string("running"));
     if (after < 0)
         json_object_set_new(dossier, "previous", previous ? previous : json_null());
     return dossier;
