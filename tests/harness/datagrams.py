@@ -23,7 +23,8 @@ TIMESPEC = struct.Struct("qq")
 
 def datagram_socket(address: Address) -> socket.socket:
     sock = open_socket(address, "udp")
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # With this, the kernel may choose a port that another lane has, and that one gets the traffic.
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, address.port != 0)
     sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
     # A packet in a qdisc still counts against its sender.
     sock.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, 64 << 20)
