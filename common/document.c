@@ -357,10 +357,11 @@ static char *source_join_surrogates(const Source *source)
     if (!strcasestr(source->text, "\\ud"))
         return NULL;
     g_autoptr(json_t) json = json_loads(source->text, JSON_DECODE_INT_AS_REAL, NULL);
+    if (!json)
+        return NULL;
     g_autoptr(GRegex) pair = g_regex_new("\\\\\\\\(*SKIP)(*FAIL)|\\\\ud[89ab]..\\\\u....",
                                          G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
-    return json ? g_regex_replace_eval(pair, source->text, -1, 0, 0, append_joined_pair, NULL, NULL)
-                : NULL;
+    return g_regex_replace_eval(pair, source->text, -1, 0, 0, append_joined_pair, NULL, NULL);
 }
 
 static Node *parse_scaled(const char *name, const char *text, size_t length, size_t scale,
