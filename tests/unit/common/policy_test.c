@@ -12,6 +12,14 @@ static GPtrArray *policies_of(const char *text)
     return policies;
 }
 
+static void assert_invalid(const char *text, const char *part)
+{
+    GError *error = NULL;
+    g_autoptr(Node) node = yaml_parse(text);
+    assert_null(policy_from_node(node, "limits", &error));
+    assert_error(&error, ERROR_INVALID, part);
+}
+
 TEST(an_empty_file_is_the_defaults_and_a_missing_one_an_error)
 {
     GError *error = NULL;
@@ -51,10 +59,7 @@ TEST(the_highest_floor_holds)
     assert_int_equal(floors.memory.bytes, 0);
     assert_int_equal(floors.disk.bytes, 1 << 30);
 
-    GError *error = NULL;
-    g_autoptr(Node) ramp = yaml_parse("{min_free_disk: 1%..5%}");
-    assert_null(policy_from_node(ramp, "limits", &error));
-    assert_error(&error, ERROR_INVALID, "cannot ramp");
+    assert_invalid("{min_free_disk: 1%..5%}", "cannot ramp");
 }
 
 TEST(protects_what_a_target_names)
@@ -81,12 +86,8 @@ TEST(refuses_a_slip_that_would_protect_nothing)
         {"protect: [kubelet.service]", "{unit: kubelet}"},
         {"protect:\n  - unit:kubelet", "{unit: kubelet}"},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        GError *error = NULL;
-        g_autoptr(Node) node = yaml_parse(cases[i].input);
-        assert_null(policy_from_node(node, "limits", &error));
-        assert_error(&error, ERROR_INVALID, cases[i].expected);
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_invalid(cases[i].input, cases[i].expected);
     g_autoptr(GPtrArray) policies =
         policies_of("protect: [redis-server, Web Content, 'tmux: server', {process: 'a,b'}]");
     assert_false(policies_admit(policies, "k", &(Target){.process = "a,b"}, 0, NULL));
@@ -144,12 +145,8 @@ TEST(the_keys_of_a_fleet_are_checked_and_shown)
         {"max_share: 0%", "zero"},
         {"min_healthy: 120%", "100%"},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        GError *error = NULL;
-        g_autoptr(Node) node = yaml_parse(cases[i].input);
-        assert_null(policy_from_node(node, "limits", &error));
-        assert_error(&error, ERROR_INVALID, cases[i].expected);
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_invalid(cases[i].input, cases[i].expected);
     g_autoptr(GPtrArray) policies = policies_of(
         "{max_hosts: 2, max_share: 25%, min_healthy: 3, group_by: zo\u0302ne, cooldown: 1m, "
         "blackout: [Sat UTC, Sun UTC], require_abort: true, commands: [[ls]]}");

@@ -1,11 +1,5 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "probes/search.h"
+#include "tests/unit/checks.h"
 
 typedef enum { MISSED, MATCHED, UNJUDGED } Finding;
 
