@@ -21,3 +21,11 @@ json_t *json_text_or_null(const char *text)
 {
     return text ? json_text(text) : json_null();
 }
+
+json_t *json_texts(const char *const *texts)
+{
+    json_t *array = json_array();
+    for (; texts && *texts; texts++)
+        json_array_append_new(array, json_text(*texts));
+    return array;
+}

@@ -11,3 +11,6 @@ json_t *member_ensure_object(json_t *parent, const char *key);
 
 /* As json_text, and JSON null for NULL. */
 json_t *json_text_or_null(const char *text);
+
+/* An array of each as json_text. `texts` ends with NULL, or is NULL. */
+json_t *json_texts(const char *const *texts);

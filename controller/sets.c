@@ -17,14 +17,6 @@ typedef struct {
     char *spelling, *stand_in;
 } Mask;
 
-json_t *sets_new(const char *const *flags)
-{
-    json_t *sets = json_array();
-    for (; flags && *flags; flags++)
-        json_array_append_new(sets, json_text(*flags));
-    return sets;
-}
-
 static void mask_clear(void *data)
 {
     Mask *mask = data;

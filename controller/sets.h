@@ -5,9 +5,6 @@
 
 #include <jansson.h>
 
-/* `flags` ends with NULL, or is NULL. */
-json_t *sets_new(const char *const *flags);
-
 char *sets_hide(const json_t *sets, const char *text);
 
 /* Changes the prose of a dossier, a summary or a result in place, so it must share no part with

@@ -1,6 +1,7 @@
 /* Every parameter table as JSON: the source of the reference, the schema and the man pages. */
 #include "cli/command.h"
 #include "cli/output.h"
+#include "common/members.h"
 #include "common/secret.h"
 #include "controller/fleet/hosts/way.h"
 #include "controller/fmea/worksheet.h"
@@ -9,14 +10,6 @@
 #include "controller/settings.h"
 
 static json_t *table_describe(const Param *table);
-
-static json_t *choices_describe(const char *const *choices)
-{
-    json_t *list = json_array();
-    for (; choices && *choices; choices++)
-        json_array_append_new(list, json_string(*choices));
-    return list;
-}
 
 /* Only a type that reads plain numbers has a maximum that it can spell. */
 static char *maximum_spell(const Param *param)
@@ -38,8 +31,8 @@ static json_t *param_describe(const Param *param)
     bool ramps = flags & PARAM_RAMP || param->type == &param_amount_ramp;
     return json_pack("{s:s, s:s, s:s?, s:s?, s:s?, s:o, s:b, s:b, s:b, s:b, s:o}", "name",
                      param->name, "type", param->type->placeholder, "help", param->help, "default",
-                     param->fallback, "maximum", maximum, "choices",
-                     choices_describe(param->choices), "required", flags & PARAM_REQUIRED, "list",
+                     param->fallback, "maximum", maximum, "choices", json_texts(param->choices),
+                     "required", flags & PARAM_REQUIRED, "list",
                      flags & (PARAM_LIST | PARAM_REPEATED), "ramp", ramps, "positive",
                      flags & PARAM_POSITIVE, "keys", table_describe(param->table));
 }

@@ -1,8 +1,8 @@
 /* What is known of a run before it begins. */
+#include "common/members.h"
 #include "common/protocol.h"
 #include "controller/history/writing.h"
 #include "controller/model/model.h"
-#include "controller/sets.h"
 
 static json_t *threshold_describe(const Condition *condition, const char *role, const char *step)
 {
@@ -54,7 +54,7 @@ json_t *setup_describe(const Experiment *experiment, const Provenance *provenanc
         "origin", json_text(provenance->origin), "faults", faults, "description",
         experiment->description ? json_text(experiment->description) : NULL, "controller",
         json_text(g_get_host_name()), "path", provenance->path ? json_text(provenance->path) : NULL,
-        "sets", sets_new(provenance->sets), "files", json_copy(experiment->files) ?: json_object(),
-        "thresholds", thresholds, "probes", probes, "reach",
-        experiment->spreads && provenance->reach ? provenance->reach : "");
+        "sets", json_texts(provenance->sets), "files",
+        json_copy(experiment->files) ?: json_object(), "thresholds", thresholds, "probes", probes,
+        "reach", experiment->spreads && provenance->reach ? provenance->reach : "");
 }

@@ -1,8 +1,8 @@
 #include "controller/notify/notifier.h"
 
+#include "common/members.h"
 #include "controller/notify/notice.h"
 #include "controller/notify/outbox.h"
-#include "controller/sets.h"
 
 #define EXIT_PATIENCE (2 * SECOND)
 
@@ -33,7 +33,7 @@ Notifier *notifier_new(const Experiment *experiment, const Provenance *provenanc
                                 .controller = g_get_host_name(),
                                 .link = notifier->link,
                                 .started = wall_milliseconds(),
-                                .sets = sets_new(provenance->sets)};
+                                .sets = json_texts(provenance->sets)};
     ARRAY_FOREACH (const Webhook, webhook, settings->webhooks)
         g_ptr_array_add(notifier->outboxes, outbox_new(webhook));
     return notifier;

@@ -1,4 +1,5 @@
 /* A `run` step with `hosts`. Each host has a Strike, which is `prepared` while it owes an end. */
+#include "common/members.h"
 #include "common/protocol.h"
 #include "common/text.h"
 #include "controller/runner/state.h"
@@ -7,9 +8,7 @@
 
 static json_t *order_new(const Task *task, bool dry_run)
 {
-    json_t *argv = json_array();
-    for (char *const *word = task->step->argv; *word; word++)
-        json_array_append_new(argv, json_text(*word));
+    json_t *argv = json_texts((const char *const *)task->step->argv);
     json_int_t timeout = (task->step->timeout - 1) / MILLISECOND + 1;
     return json_pack("{si so sI sb sb}", "fault", task->number, "argv", argv, "timeout_ms", timeout,
                      "rollback", task->results == task->runner->result->rollback, "dry_run",

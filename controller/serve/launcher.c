@@ -8,10 +8,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "common/members.h"
 #include "common/program.h"
 #include "common/protocol.h"
 #include "controller/run.h"
-#include "controller/sets.h"
 
 #define FILES_FD 3
 #define CAUSE_FD 4
@@ -188,7 +188,7 @@ static json_t *order_dossier(const RunOrder *order, const char *id)
         "", "user", json_text(order->user), "origin", json_text(order->origin), "phase", "planning",
         "recovery_time", "faults", "hosts", 0, "waiting", "version", 1, "description", "",
         "controller", json_text(g_get_host_name()), "path", json_text(order->item->path), "seed",
-        "timeline", "thresholds", "series", "result", "steps", "sets", sets_new(order->sets));
+        "timeline", "thresholds", "series", "result", "steps", "sets", json_texts(order->sets));
 }
 
 char *launcher_start(Launcher *launcher, const RunOrder *order, GError **error)
